@@ -2,7 +2,7 @@
 
 from invlab.report.boards import leaderboard
 from invlab.report.claims import Claim, Verdict, claim
-from invlab.report.display import figure, note, say, table
+from invlab.report.display import download, figure, note, say, table
 from invlab.report.lists import as_list
 from invlab.report.published import printed
 from invlab.report.style import PALETTE, color, label, setup
@@ -14,6 +14,7 @@ __all__ = [
     "as_list",
     "claim",
     "color",
+    "download",
     "figure",
     "label",
     "leaderboard",

@@ -60,6 +60,14 @@ def figure(
     show(f"<figure>{image}{_caption(caption, budget)}</figure>", headline=headline)
 
 
+def download(frame: pd.DataFrame, name: str, description: str) -> None:
+    """Offer a table that is too long to show, such as a sweep's rows, as the file `name`.csv."""
+    text = frame.to_csv(index=not isinstance(frame.index, pd.RangeIndex), float_format="%.6g")
+    source = f"data:text/csv;base64,{base64.b64encode(text.encode()).decode()}"
+    link = f'<a download="{escape(name)}.csv" href="{source}">{escape(name)}.csv</a>'
+    show(f"<p>{link}: {escape(description)}</p>")
+
+
 def _caption(caption: str, budget: str) -> str:
     spent = f' <span class="invlab-budget">Budget: {escape(budget)}.</span>' if budget else ""
     return f"<figcaption>{escape(caption)}{spent}</figcaption>"
