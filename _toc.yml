@@ -6,6 +6,7 @@ parts:
       - file: book/scorecard
       - file: book/running
       - file: notebooks/spurious-correlations
+      - file: book/notation
   - caption: Unit tests for invariance
     chapters:
       - file: notebooks/cows-and-camels
