@@ -127,21 +127,19 @@ def larger(_: Any, a: Any, b: Any) -> Any:
     return _lanewise(lambda ops, a, b: ops.select(ops.fcmp_ordered(">", a, b), a, b), a, b)
 
 
-@intrinsic
-def nearest(_: Any, a: Any) -> Any:
-    """The nearest whole numbers."""
-    return _lanewise(lambda builder, a: _call(builder, "rint", a), a)
+ROUNDER = 1.5 * 2**23
+"""Adding this to a small float rounds it to a whole number, which then fills its lowest bits."""
 
 
 @intrinsic
-def power_of_two(_: Any, k: Any) -> Any:
-    """2 to the power of whole numbers within ±126, by writing them into the exponent bits."""
+def times_power_of_two(_: Any, a: Any, rounded: Any) -> Any:
+    """a·2^k, for `rounded` = k + `ROUNDER`, by adding k to the exponent bits of a."""
 
-    def emit(builder: Any, k: Any) -> Any:
-        biased = builder.add(builder.fptosi(k, _INTEGERS), _INTEGERS([127] * WIDTH))
-        return builder.bitcast(builder.shl(biased, _INTEGERS([23] * WIDTH)), _VECTOR)
+    def emit(builder: Any, a: Any, rounded: Any) -> Any:
+        k = builder.shl(builder.bitcast(rounded, _INTEGERS), _INTEGERS([23] * WIDTH))
+        return builder.bitcast(builder.add(builder.bitcast(a, _INTEGERS), k), _VECTOR)
 
-    return _lanewise(emit, k)
+    return _lanewise(emit, a, rounded)
 
 
 @intrinsic

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 
 from invlab.engine.kernels.lanes import (
     PARTIALS,
+    ROUNDER,
     WIDTH,
     add_dot,
     compiled,
@@ -22,10 +23,9 @@ from invlab.engine.kernels.lanes import (
     fma,
     larger,
     load,
-    nearest,
-    power_of_two,
     smaller,
     store,
+    times_power_of_two,
 )
 from invlab.engine.linear import LinearRisks
 from invlab.engine.rows import Rows
@@ -33,26 +33,29 @@ from invlab.engine.rows import Rows
 _VALUE, _GRADIENT, _HESSIAN = range(3)
 _GROUP = 16
 _LOG2 = float(np.log(2))
-# 2^r = 1 + r·polynomial(r) on [−1/2, 1/2], to single precision.
-_GRID = np.cos(np.linspace(0, np.pi, 32)) / 2
-_EXP2 = tuple(np.polyfit(_GRID, np.expm1(_GRID * _LOG2) / _GRID, 4, w=np.abs(_GRID)))
+# On [−1/2, 1/2], 2^r = (a + r² + b·r) / (a + r² − b·r) within 5e-7, for these a and b. A fraction
+# is cheaper than a polynomial here, because the sigmoid divides anyway.
+_R = np.cos(np.linspace(0, np.pi / 2, 16)) / 2
+_TANH = np.tanh(_R * _LOG2 / 2)
+_A, _B = np.linalg.lstsq(np.column_stack([-_TANH, _R]), _R**2 * _TANH)[0]
 
 
 @numba.njit(forceinline=True)
 def _exp2(t: Any) -> Any:
+    """2^t, as a numerator and a denominator."""
     # The limit keeps a saturated sigmoid above zero, so gradients keep their sign.
-    t = larger(smaller(t, 60.0), -60.0)
-    k = nearest(t)
-    r = t - k
-    p = fma(fma(fma(fma(_EXP2[0], r, _EXP2[1]), r, _EXP2[2]), r, _EXP2[3]), r, _EXP2[4])
-    return fma(p, r, 1.0) * power_of_two(k)
+    t = larger(smaller(t, 58.0), -58.0)
+    rounded = t + ROUNDER
+    r = t - (rounded - ROUNDER)
+    even = fma(r, r, _A)
+    return times_power_of_two(fma(r, _B, even), rounded), fma(r, -_B, even)
 
 
 @numba.njit(forceinline=True)
 def _loss(t: Any) -> Any:
     """log(1 + 2^−t), from the series of artanh."""
-    small = _exp2(smaller(t, 0.0 - t))
-    u = small / (small + 2.0)
+    above, below = _exp2(smaller(t, 0.0 - t))
+    u = above / fma(below, 2.0, above)
     series = fill(0.0)
     for odd in range(13, 0, -2):
         series = fma(series, u * u, 2.0 / odd)
@@ -61,31 +64,32 @@ def _loss(t: Any) -> Any:
 
 @compiled
 def _sums(
-    what: int, tiles: Any, starts: Any, counts: Any, weights: Any, vectors: Any, scratch: Any
+    what: int, tiles: Any, starts: Any, counts: Any, given: Any, kept: Any, scratch: Any
 ) -> Any:
-    """The mean loss, gradient or Hessian-vector product of each environment and model."""
-    (size, models), (sets, envs) = weights.shape, counts.shape
-    trials = models // sets
+    """The mean loss, gradient or Hessian-vector product of each environment and model.
+
+    `given` (E or 1, P, B) holds the weights, or the vectors to multiply. A gradient leaves each
+    row's σ(−m) in `kept`, if that has room, and a Hessian takes its curvature from there.
+    """
+    (_, size, models), (sets, envs) = given.shape, counts.shape
+    trials, place = models // sets, 0
     out = np.empty((envs, 1 if what == _VALUE else size, models), np.float32)
-    # A group's weights, and after them its vectors.
-    w = np.zeros((2 * _GROUP, size), np.float32)
-    dots = scratch[: 2 * _GROUP * WIDTH]
-    sums = scratch[2 * _GROUP * WIDTH :].reshape(_GROUP, size, PARTIALS)
+    w = np.zeros((_GROUP, size), np.float32)
+    dots, sums = scratch[: _GROUP * WIDTH], scratch[_GROUP * WIDTH :].reshape(_GROUP, size, -1)
     for block in range(sets * envs):
         s, e = divmod(block, envs)
         for first in range(s * trials, (s + 1) * trials, _GROUP):
             group = min(_GROUP, (s + 1) * trials - first)
             for b in range(group):
                 for j in range(size):
-                    w[b, j] = weights[j, first + b] / _LOG2
-                    w[group + b, j] = vectors[e, j, first + b] if what == _HESSIAN else 0.0
+                    w[b, j] = given[e % len(given), j, first + b] / (1 if what == _HESSIAN else _LOG2)
             sums[:group] = 0
             for tile in range(starts[block], starts[block + 1]):
                 at = tile * size * WIDTH
                 # Three short loops, not one long one, so that the processor overlaps models.
                 # Two of them take models in pairs, which halves the loads of x. An odd one out is
                 # paired with a slot whose result is never read.
-                for b in range(0, 2 * group if what == _HESSIAN else group, 2):
+                for b in range(0, group, 2):
                     t = u = fill(0.0)
                     for j in range(size):
                         x = load(tiles, at + j * WIDTH)
@@ -95,14 +99,18 @@ def _sums(
                 for b in range(group):
                     t = load(dots, b * WIDTH)
                     if what == _GRADIENT:
-                        t = -1.0 / (_exp2(t) + 1.0)
+                        right, wrong = _exp2(t)
+                        t = wrong / (right + wrong)
+                        if len(kept):
+                            store(kept, place + b * WIDTH, t)
                     elif what == _HESSIAN:
-                        odds = _exp2(t)
-                        t = odds / ((odds + 1.0) * (odds + 1.0)) * load(dots, (group + b) * WIDTH)
+                        u = load(kept, place + b * WIDTH)
+                        t = u * (1.0 - u) * t
                     else:
                         # The bias column is ±1 on a row and 0 on padding.
                         t = _loss(t) * load(tiles, at + (size - 1) * WIDTH)
                     store(dots, b * WIDTH, t)
+                place += group * WIDTH
                 for b in range(0, group, 2):
                     t, u = load(dots, b * WIDTH), load(dots, (b + 1) * WIDTH)
                     for j in range(size - out.shape[1], size):
@@ -114,7 +122,7 @@ def _sums(
                     total = np.float32(0)
                     for lane in range(PARTIALS):
                         total += sums[b, size - out.shape[1] + j, lane]
-                    out[e, j, first + b] = total / counts[s, e]
+                    out[e, j, first + b] = (-total if what == _GRADIENT else total) / counts[s, e]
     return out
 
 
@@ -131,24 +139,33 @@ class LogisticRisks(LinearRisks):
         ]
         # Torch aligns its memory to cache lines, and NumPy does not.
         self._tiles = torch.cat(packed).contiguous().numpy()
-        self._scratch = rows.x.new_zeros(
-            _GROUP * (2 * WIDTH + packed[0].shape[1] * PARTIALS)
-        ).numpy()
+        self._scratch = rows.x.new_zeros(_GROUP * (WIDTH + packed[0].shape[1] * PARTIALS)).numpy()
         self._starts = np.cumsum([0, *map(len, packed)])
         self._counts = rows.counts.numpy()
+        # Empty until a Hessian is asked for, so that other methods do not pay for filling it.
+        self._kept = rows.x.new_empty(0).numpy()
+        self._kept_at = self._kept
 
     def values(self, weights: Tensor) -> Tensor:
-        return self._run(_VALUE, weights).squeeze(1)
+        return self._run(_VALUE, weights[None]).squeeze(1)
 
     def gradients(self, weights: Tensor) -> Tensor:
-        return self._run(_GRADIENT, weights)
+        if len(self._kept):
+            self._make_room(weights)
+        return self._run(_GRADIENT, weights[None])
 
     def hessian_products(self, weights: Tensor, vectors: Tensor) -> Tensor:
-        return self._run(_HESSIAN, weights, vectors)
+        if not np.array_equal(self._kept_at, weights.numpy(), equal_nan=True):
+            self._make_room(weights)
+            self._run(_GRADIENT, weights[None])
+        return self._run(_HESSIAN, vectors)
 
-    def _run(self, what: int, weights: Tensor, vectors: Tensor | None = None) -> Tensor:
-        w = weights.contiguous().numpy()
-        v = w[None] if vectors is None else vectors.contiguous().numpy()
-        return torch.from_numpy(
-            _sums(what, self._tiles, self._starts, self._counts, w, v, self._scratch)
-        )
+    def _make_room(self, weights: Tensor) -> None:
+        size = len(self._tiles) * WIDTH * weights.shape[1] // len(self._counts)
+        if len(self._kept) < size:
+            self._kept = weights.new_empty(size).numpy()
+        self._kept_at = weights.numpy().copy()
+
+    def _run(self, what: int, given: Tensor) -> Tensor:
+        arrays = (self._starts, self._counts, given.contiguous().numpy(), self._kept, self._scratch)
+        return torch.from_numpy(_sums(what, self._tiles, *arrays))
