@@ -1,3 +1,6 @@
+import hashlib
+import json
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +12,7 @@ from tiny_book import ROOT
 import invlab
 from invlab.cli import main
 from invlab.folders import cache_folder, data_folder
+from invlab.search import sweeps
 
 SIZES = {"samples": 200, "steps": 20, "trials": 3, "seeds": 2, "n_envs": 4, "dim_spu": 2}
 SMALL = [text for name, n in SIZES.items() for text in (f"--{name.replace('_', '-')}", str(n))]
@@ -25,7 +29,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "invlab", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert all(name in done.stdout for name in ("book", "run", "sweep", "data"))
+    assert all(name in done.stdout for name in ("book", "run", "sweep", "summary", "data"))
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "invlab.cli" in imported
     assert not imported & {"numpy", "torch", "pandas", "nbformat", "yaml"}
@@ -73,20 +77,51 @@ def test_a_refused_sweep_keeps_the_old_file(tmp_path, capsys, options, message):
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"rows.csv": RELEASED}
 
 
+@pytest.fixture
+def no_work(monkeypatch):
+    monkeypatch.setattr(sweeps, "plan", lambda *_, **__: pytest.fail("The sweep started."))
+
+
 @pytest.mark.parametrize("out", ["missing/rows.csv", ".."])
-def test_an_unwritable_file_is_found_before_the_work(monkeypatch, capsys, out):
-    monkeypatch.setattr(invlab.search, "sweep", lambda *_, **__: pytest.fail("The sweep started."))
+def test_an_unwritable_file_is_found_before_the_work(no_work, capsys, out):
     assert main([*SWEEP, "--out", out]) == 1
     assert f"Cannot write {out}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("content", [b"class M: ...", b"problem,method\n1,2\n", b"\xff\xfe"])
-def test_a_file_that_is_not_a_sweep_is_refused_before_the_work(monkeypatch, capsys, content):
-    monkeypatch.setattr(invlab.search, "sweep", lambda *_, **__: pytest.fail("The sweep started."))
-    Path("ideas.py").write_bytes(content)
-    assert main([*SWEEP, "--out", "ideas.py"]) == 1
-    assert "ideas.py is not as invlab wrote it" in capsys.readouterr().err
-    assert Path("ideas.py").read_bytes() == content
+@pytest.mark.parametrize(("file", "out"), [("ideas.py", "ideas.py"), ("rows.json", "rows.csv")])
+def test_a_file_that_is_not_a_sweeps_is_refused_before_the_work(
+    no_work, capsys, content, file, out
+):
+    Path(file).write_bytes(content)
+    assert main([*SWEEP, "--out", out]) == 1
+    assert f"{file} is not as invlab wrote it" in capsys.readouterr().err
+    assert Path(file).read_bytes() == content
+
+
+def test_the_recorded_command_repeats_the_sweep(tmp_path):
+    command = "sweep --problem time --method irm --samples 50 --steps 9 --trials 2 --seeds 4, "
+    command += "-p p_spu 0.9,0.6 -p irm.warmup 0.2 --model mlp:3 --select test --rerun 1"
+    assert main([*command.split(), "--out", str(tmp_path / "rows.csv")]) == 0
+    rows, about = pd.read_csv("rows.csv"), json.loads(Path("rows.json").read_text())
+    settings = ["problem.p_spu", "method.warmup", "model", "selection"]
+    assert rows.loc[0, settings].tolist() == ["0.9,0.6", 0.2, "MLP(hidden=(3,))", "test"]
+    assert rows["seed"].tolist() == [4, 4, 5]
+    assert about["versions"]["pandas"] == pd.__version__
+    assert "core" in about["hardware"]
+    assert str(tmp_path) not in about["command"]
+    Path("rows.csv").unlink()
+    assert main([*shlex.split(about["command"])[1:], "--no-cache"]) == 0
+    assert hashlib.sha256(Path("rows.csv").read_bytes()).hexdigest() == about["rows_sha256"]
+
+
+def test_a_summary_reads_the_last_releases_rows_and_a_spreadsheets_copy(capsys):
+    Path("old.csv").write_text(RELEASED)
+    saved = RELEASED.replace(",", ";").replace(".", ",").replace("True", "TRUE")
+    Path("saved.csv").write_text(saved.replace("False", "FALSE"), "utf-8-sig")
+    for file in ("old.csv", "saved.csv"):
+        assert main(["summary", file, "--format", "markdown", "--digits", "2"]) == 0
+        assert "| ERM | 0.50 ± 0.00 |" in capsys.readouterr().out
 
 
 def test_a_sweep_replaces_the_last_releases_and_its_own():
@@ -100,7 +135,7 @@ def test_an_interrupted_sweep_leaves_no_file(tmp_path, monkeypatch, capsys):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(invlab.search, "sweep", interrupt)
+    monkeypatch.setattr(sweeps, "compute", interrupt)
     assert main([*SWEEP, "--out", "rows.csv"]) == 130
     assert "interrupted" in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == []

@@ -10,15 +10,12 @@ from pathlib import Path
 from typing import Any
 
 _SWEEP_SIZES = {
-    "n_envs": (3, "training environments"),
-    "dim_inv": (5, "invariant features"),
-    "dim_spu": (5, "spurious features"),
-    "samples": (10_000, "rows in each environment"),
-    "steps": (10_000, "training steps"),
-    "trials": (20, "hyperparameter settings drawn for each method"),
-    "seeds": (3, "data seeds"),
+    "n_envs": "training environments of a unit test (default: 3)",
+    "dim_inv": "its invariant features (default: 5)",
+    "dim_spu": "its spurious features (default: 5)",
+    "samples": "rows in each environment (default: the problem's; 10000 in a unit test)",
+    "steps": "training steps (default: the problem's; 10000 in a unit test)",
 }
-_SWEEP_COLUMNS = {"problem", "method", "trial", "seed", "train_error", "test_error", "selected"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -57,25 +54,41 @@ def _named(pairs: list[list[str]]) -> dict[str, Any]:
     return {name: Repeated(texts) if texts[1:] else texts[0] for name, texts in given.items()}
 
 
-def _sweep(problems: list[str], methods: list[str], out: Path, **options: Any) -> None:
-    from invlab.files import check_replaceable, replacing
-
-    check_replaceable(out, _is_sweep)
+def _sweep(
+    problems: list[str], methods: list[str], parameters: list[list[str]], **options: Any
+) -> None:
     sys.path.append(os.getcwd())  # For package.module:Name. Last, so that it shadows nothing.
     from invlab import search
 
-    rows = search.sweep(problems, methods, **options)
-    check_replaceable(out, _is_sweep)
-    with replacing(out) as scratch:
-        # A spreadsheet reads a cell that starts with one of these signs as a formula.
-        rows.replace(r"^([=+\-@\t\r])", r"'\1", regex=True).to_csv(scratch, index=False)
-    print(search.summary(rows).to_string(index=False, float_format="{:.3g}".format, na_rep="-"))
+    if len(settings := dict(parameters)) < len(parameters):  # type: ignore[arg-type]
+        raise ValueError("A setting is given twice. A sweep has one value of each.")
+    _print(search.summary(search.sweep(problems, methods, settings=settings, **options)))
 
 
-def _is_sweep(file: Path) -> bool:
-    """Every sweep has these columns; the others depend on its methods and settings."""
-    with file.open(encoding="utf-8") as lines:
-        return set(lines.readline(100_000).rstrip().split(",")) >= _SWEEP_COLUMNS
+def _summary(files: list[Path], format: str, measure: str, digits: int) -> None:
+    import pandas as pd
+
+    from invlab import search
+    from invlab.search.records import read
+
+    table = search.summary(pd.concat(map(read, files)))
+    if format == "text":
+        _print(table)
+    else:
+        export = search.to_latex if format == "latex" else search.to_markdown
+        print(export(table, measure, digits), end="")
+
+
+def _print(table: Any) -> None:
+    table = table.dropna(axis="columns", how="all")
+    print(table.to_string(index=False, float_format="{:.3g}".format, na_rep="-"))
+
+
+def _seeds(text: str) -> int | list[int]:
+    try:
+        return [int(seed) for seed in text.strip(",").split(",")] if "," in text else int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count or a list such as 3,4") from None
 
 
 def _data(name: str) -> None:
@@ -106,21 +119,26 @@ def _parser() -> argparse.ArgumentParser:
 
     _add_sweep_options(command(_sweep, "Search hyperparameters of methods on problems."))
 
+    add = command(_summary, "Print the selected trials of sweeps as a table.").add_argument
+    add("files", type=Path, nargs="+", metavar="FILE.csv", help="what invlab sweep wrote")
+    add("--format", choices=("text", "markdown", "latex"), default="text", help="(default: text)")
+    add("--measure", default="test_error", help="what a cell shows (default: test_error)")
+    add("--digits", type=int, default=3, metavar="N", help="its decimal places (default: 3)")
+
     data = command(_data, "Download an optional data set into the data folder.")
     data.add_argument("name", metavar="NAME", help="the data set")
     return root
 
 
+def _add_pairs(parser: argparse.ArgumentParser, name: str, text: str) -> None:
+    options: dict[str, Any] = {"nargs": 2, "action": "append", "default": [], "help": text}
+    parser.add_argument("-p", dest="parameters", metavar=(name, "VALUE"), **options)
+
+
 def _add_build_options(parser: argparse.ArgumentParser, parameter: str) -> None:
     add = parser.add_argument
-    add(
-        "-p",
-        dest="parameters",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=(parameter, "VALUE"),
-        help="set a parameter; repeats. Write a list as 0.2,0.5, or repeat its name",
+    _add_pairs(
+        parser, parameter, "set a parameter; repeats. Write a list as 0.2,0.5, or repeat its name"
     )
     add("--profile", choices=("quick", "paper"), default="quick", help="budgets (default: quick)")
     add("--record", action="store_true", help="keep the results for the full-protocol page")
@@ -144,18 +162,39 @@ def _add_sweep_options(parser: argparse.ArgumentParser) -> None:
             action="append",
             required=True,
             metavar="NAME",
-            help=f"such as {example}, or your own as package.module:Name; repeats",
+            help=f"such as {example}, all, or your own as package.module:Name; repeats",
         )
     add("--out", type=Path, required=True, metavar="FILE.csv", help="one row a trial and seed")
-    for name, (default, text) in _SWEEP_SIZES.items():
-        flag = "--" + name.replace("_", "-")
-        add(flag, type=int, default=default, metavar="N", help=f"{text} (default: {default})")
+    for name, text in _SWEEP_SIZES.items():
+        add("--" + name.replace("_", "-"), type=int, metavar="N", help=text)
+    _add_pairs(
+        parser, "NAME", "set a problem's setting, as p_inv 0.8, or a method's, as irm.lam 100"
+    )
+    add(
+        "--model",
+        help="linear, mlp:32,32, glorot:32 or package.module:Name (default: the problem's)",
+    )
+    add("--trials", type=int, default=20, metavar="N", help="for each method (default: 20)")
+    add(
+        "--seeds",
+        type=_seeds,
+        default=3,
+        metavar="N",
+        help="how many, or a list such as 3,4 (default: 3)",
+    )
     add(
         "--search",
-        choices=("aubin", "aubin-replay", "figures", "table1", "wide"),
+        choices=("aubin", "aubin-replay", "figures", "published", "table1", "wide"),
         default="aubin",
-        help="hyperparameter ranges (default: aubin)",
+        help="hyperparameter ranges; published is one trial with no search (default: aubin)",
     )
+    add(
+        "--select",
+        choices=("validation", "leave-one-out", "test"),
+        default="validation",
+        help="the error by which a trial is selected (default: validation)",
+    )
+    add("--rerun", type=_seeds, default=0, metavar="N", help="new seeds for the selected trials")
     add("--jobs", type=int, metavar="N", help="processes of one thread each (default: all cores)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
     add("--device", default="cpu", help="cpu or cuda (default: cpu)")

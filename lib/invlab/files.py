@@ -10,6 +10,10 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class NotOursError(FileExistsError):
@@ -60,6 +64,17 @@ def replacing_folder(path: Path) -> Iterator[Path]:
         finally:
             if old.exists() and not target.exists():
                 old.rename(target)
+
+
+def write_csv(frame: "pd.DataFrame", target: Path | IO[Any], **options: Any) -> None:
+    """Write the columns so that a spreadsheet takes no text for a formula, not even a heading."""
+
+    def inert(cell: Any) -> Any:
+        risky = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r"))
+        return f"'{cell}" if risky else cell
+
+    frame = frame.apply(lambda column: column.map(inert) if column.dtype.kind == "O" else column)
+    frame.rename(columns=inert).to_csv(target, index=False, **options)
 
 
 def _keep_permissions(old: Path, new: Path) -> None:

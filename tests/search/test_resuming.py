@@ -112,6 +112,18 @@ def test_a_problem_is_known_by_every_row_that_it_draws(tmp_path, computed):
     assert not computed
 
 
+def test_a_users_measure_is_never_stale(tmp_path):
+    class Scaled(Example3):
+        def measures(self, fit, splits):
+            found = super().measures(fit, splits)
+            return found | {"test_cost": found["test_error"] * int((tmp_path / "cost").read_text())}
+
+    for cost in (2, 3):
+        (tmp_path / "cost").write_text(str(cost))
+        rows = sweep(Scaled, "erm", **SMALL)
+        assert rows["test_cost"].equals(cost * rows["test_error"])
+
+
 def test_a_users_method_never_gets_a_finished_sweeps_rows(tmp_path):
     class Late(Method):
         def penalty(self, stats):
@@ -147,7 +159,7 @@ def test_a_users_method_resumes_unless_it_was_edited(strength, trained, tmp_path
         return real(piece)
 
     monkeypatch.setattr(Piece, "__call__", interrupted_once)
-    problems = ["example2", "example3"]
+    problems = ["example1", "example3"]
     with np.load(tmp_path / "d.npz") as arrays, (tmp_path / "log").open("w") as log:
         with pytest.raises(KeyboardInterrupt):
             sweep(problems, define(0.0), **SMALL)

@@ -9,6 +9,7 @@ from torch import nn
 
 from invlab.engine import Module
 from invlab.methods import ERM, METHODS, IRMv1, LogUniform
+from invlab.problems.houses import HousePrices
 from invlab.problems.unit_tests import PROBLEMS, Example3
 from invlab.search import (
     SEARCHES,
@@ -33,7 +34,8 @@ def test_one_row_per_run_in_the_order_asked(rows):
     assert list(rows.columns) == [
         *("problem", "method", "trial", "seed", "lr", "decay", "lam"),
         *("train_error", "validation_error", "test_error", "spurious_weight", "failed", "selected"),
-        *("n_envs", "dim_inv", "dim_spu", "samples", "steps", "search", "model"),
+        *("rerun", "n_envs", "dim_inv", "dim_spu", "samples", "steps", "search", "model"),
+        "selection",
     ]
     asked = [["example3", "example1-scrambled"], ["irmv1", "erm"], range(6), range(2)]
     assert pd.MultiIndex.from_frame(rows.iloc[:, :4]).equals(pd.MultiIndex.from_product(asked))
@@ -138,6 +140,10 @@ def test_a_users_module_is_scored_like_the_built_in_model():
     np.testing.assert_allclose(own["test_error"], built_in["test_error"], atol=0.01)
 
 
+class Namesake(ERM):
+    name = "erm"
+
+
 @pytest.mark.parametrize(
     ("problem", "method", "options", "message"),
     [
@@ -146,7 +152,18 @@ def test_a_users_module_is_scored_like_the_built_in_model():
         ("example1", "no.such:Thing", {}, "Cannot load"),
         ("example1", "pathlib:Path", {}, "not a subclass"),
         ("example1", "isr-mean", {}, "cannot be used on example1"),
-        ("example1", [ERM(), ERM(lr=1)], {}, "Two entries"),
+        ("example1", [ERM, Namesake], {}, "Two entries"),
+        ("example1", "erm", {"seeds": [1, 1]}, "lists a seed twice"),
+        ("example1", "erm", {"seeds": [-1]}, "whole numbers from 0"),
+        ("example1", "erm", {"seeds": 0}, "at least one"),
+        ("example1", "erm", {"rerun": [1, 2]}, "1 is among the search's"),
+        ("example1", "erm", {"select": "train"}, "Choose from: validation"),
+        ("example1", "erm", {"model": "mlp:wide"}, "Unknown model"),
+        ("example1", "erm", {"settings": {"p_inv": 0.8}}, "Nothing .* 'p_inv'.*erm.lr"),
+        ("time", "erm", {"settings": {"p_inv": "high"}}, "p_inv needs a value such as 0.9"),
+        ("time", "erm", {"n_envs": 4}, "Nothing in this sweep has a setting 'n_envs'"),
+        (HousePrices(holdout=0), "erm", {}, "no validation rows"),
+        (HousePrices(), "oracle", {}, "nobody knows"),
         ("example1", [], {}, "would have 0"),
         ("example1", "erm", {"search": "grid"}, "Choose from: aubin"),
         ("example1", "erm", {"trials": 0}, "trials must be"),
@@ -179,7 +196,7 @@ def test_sweeps_with_different_settings_are_never_merged(change):
 
 def test_rows_of_format_1_are_summarised_but_not_merged(rows):
     old = rows.loc[:, :"selected"]
-    pd.testing.assert_frame_equal(summary(old), summary(rows))
+    pd.testing.assert_frame_equal(summary(old), summary(rows).drop(columns="selection"))
     assert len(summary(pd.concat([old, rows]))) == 2 * len(summary(rows))
     with pytest.raises(ValueError, match="no column tells apart"):
         summary(pd.concat([old, old]))

@@ -7,7 +7,7 @@ broadcasts over all of them. Per-row tensors keep the rows last, where they are 
 
 from invlab.engine.batch import Batch
 from invlab.engine.data import Dataset
-from invlab.engine.models import MLP, Linear, Model
+from invlab.engine.models import MLP, Glorot, Linear, Model
 from invlab.engine.modules import Module
 from invlab.engine.optimizers import Adam, GradientDescent
 from invlab.engine.predictor import Predictor
@@ -20,6 +20,7 @@ __all__ = [
     "Adam",
     "Batch",
     "Dataset",
+    "Glorot",
     "GradientDescent",
     "Linear",
     "Model",

@@ -97,3 +97,14 @@ class Linear(MLP):
     def initial(self, dim: int, outputs: int, seed: int) -> Tensor:
         weights = super().initial(dim, outputs, seed)
         return weights.zero_() if self.zeros else weights
+
+
+class Glorot(MLP):
+    """An MLP that starts as the ZIN paper's networks do: Glorot's uniform weights, zero biases."""
+
+    def initial(self, dim: int, outputs: int, seed: int) -> Tensor:
+        generator, parts = torch.Generator().manual_seed(seed), []
+        for inputs, width in pairwise((dim, *self.hidden, outputs)):
+            matrix = torch.nn.init.xavier_uniform_(torch.empty(width, inputs), generator=generator)
+            parts += [matrix.flatten(), torch.zeros(width)]
+        return torch.cat(parts)

@@ -96,6 +96,18 @@ class Predictor:
         history = {step: past.after(maps, centre) for step, past in self.history.items()}
         return replace(self, weights=weights, history=history)
 
+    def on(self, index: int) -> "Predictor":
+        """The models of one data set.
+
+        Args:
+            index: The data set's place among those that were fitted.
+
+        Returns:
+            Its T models, without their history.
+        """
+        model, weights = self._some(slice(index * self.trials, (index + 1) * self.trials))
+        return Predictor(model, weights, self.outputs, self.trials)
+
     def _some(self, which: slice) -> tuple[Model, Tensor]:
         model = self.model.some(which) if isinstance(self.model, Copies) else self.model
         return model, self.weights[:, which]

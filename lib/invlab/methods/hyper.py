@@ -16,7 +16,7 @@ class Hyper(Protocol):
     def __set__(self, method: object, value: Any) -> None: ...
 
 
-class _Default(float):
+class Default(float):
     """A value that nobody chose."""
 
 
@@ -37,12 +37,12 @@ def hyper(
     `within` the bounds is refused.
     """
     metadata = {"default": default, "search": search, "within": within}
-    return field(default=_Default(default), metadata=metadata)
+    return field(default=Default(default), metadata=metadata)
 
 
 def is_open(value: object) -> bool:
     """Whether a hyperparameter's value was left for a search to choose."""
-    return value is None or isinstance(value, _Default)
+    return value is None or isinstance(value, Default)
 
 
 @dataclass(frozen=True)

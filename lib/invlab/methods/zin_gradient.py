@@ -2,27 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from invlab import functional as IF
-from invlab.engine import MLP, Adam, Batch, Predictor, Rows, Statistics
+from invlab.engine import Adam, Batch, Predictor, Rows, Statistics
+from invlab.engine.models import Glorot
 from invlab.methods.annealed import Annealed
 from invlab.methods.hyper import Hyper, hyper
 from invlab.methods.partition import Partition, PartitionedPredictor
-
-
-class Glorot(MLP):
-    """An MLP that starts as the authors' networks do: Glorot's uniform weights, zero biases."""
-
-    def initial(self, dim: int, outputs: int, seed: int) -> Tensor:
-        generator, parts = torch.Generator().manual_seed(seed), []
-        for inputs, width in pairwise((dim, *self.hidden, outputs)):
-            matrix = torch.nn.init.xavier_uniform_(torch.empty(width, inputs), generator=generator)
-            parts += [matrix.flatten(), torch.zeros(width)]
-        return torch.cat(parts)
 
 
 class Adversarial(Annealed):

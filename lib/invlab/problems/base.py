@@ -1,60 +1,38 @@
 """What the linear unit tests share: environments, splits, the test shift and scrambling."""
 
-from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from invlab.engine import Dataset, Task
+from invlab.engine import Dataset, Linear, Predictor, Task
 from invlab.engine.isolation import isolated
-from invlab.subclassing import declare
+from invlab.problems.benchmark import Benchmark, Splits
 
 
-@dataclass(frozen=True, eq=False)
-class Splits:
-    """One draw of a problem. The observed features are (x_inv, x_spu) @ `rotation`.
-
-    Without scrambling that is the identity, which is a sparse tensor beyond 1,000 features.
-    """
-
-    train: Dataset
-    validation: Dataset
-    test: Dataset
-    rotation: Tensor
-    dim_inv: int
-
-    @isolated()
-    def spurious_weight(self, weights: Tensor) -> Tensor:
-        """‖w_spu‖∞ of linear models (P, B), in the unscrambled coordinates."""
-        spurious = (self.rotation @ weights[:-1].to("cpu", self.rotation.dtype))[
-            self.dim_inv :
-        ].abs()
-        return spurious.amax(0) if len(spurious) else spurious.sum(0)
-
-
-@dataclass_transform(frozen_default=True, kw_only_default=True)
-@dataclass(frozen=True, kw_only=True)
-class Problem:
+class Problem(Benchmark):
     """A unit test. A subclass is a frozen dataclass that defines `environments` and `draw`.
 
-    Each split has `samples` rows per environment. In the test split, the spurious block is
-    shuffled across the rows of each environment.
+    In the test split, the spurious block is shuffled across the rows of each environment.
+
+    Args:
+        n_envs: Training environments.
+        dim_inv: Invariant features.
+        dim_spu: Spurious features.
+        samples: Rows in each environment of each split.
+        scrambled: Whether the features are seen after a random rotation.
     """
 
-    name: ClassVar[str]
     task: ClassVar[Task] = "binary"
+    has_oracle = True
 
     n_envs: int = 3
     dim_inv: int = 5
     dim_spu: int = 5
     samples: int = 10_000
     scrambled: bool = False
-
-    def __init_subclass__(cls) -> None:
-        declare(cls)
 
     def __post_init__(self) -> None:
         for name, least in (("n_envs", 2), ("dim_inv", 1), ("dim_spu", 0), ("samples", 2)):
@@ -66,7 +44,10 @@ class Problem:
         raise NotImplementedError(f"{self.name} must define environments(rng).")
 
     def draw(self, env: Any, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        """x_inv, x_spu and y for `samples` rows of the environment with parameters `env`."""
+        """x_inv, x_spu and y for `samples` rows of the environment with parameters `env`.
+
+        A fourth array, (samples, d_z), is the auxiliary information z.
+        """
         raise NotImplementedError(f"{self.name} must define draw(env, rng).")
 
     @property
@@ -96,6 +77,13 @@ class Problem:
         )
         return Splits(train, validation, test, turn, self.dim_inv)
 
+    def measures(self, fit: Predictor, splits: Splits) -> dict[str, Tensor]:
+        """The test error and, for a linear model with one output, ‖w_spu‖∞."""
+        found = {"test_error": self.test_errors(fit, splits).mean(0)}
+        if isinstance(fit.model, Linear) and fit.outputs == 1:
+            found["spurious_weight"] = splits.spurious_weight(fit.weights)
+        return found
+
     def _rotation(self, rng: np.random.Generator) -> Tensor:
         dim = self.dim_inv + self.dim_spu
         if self.scrambled:
@@ -111,15 +99,19 @@ class Problem:
     ) -> Dataset:
         # A stream of its own, so that the oracle gets the same rows as everyone else.
         (shuffler,) = rng.spawn(1)
-        n, xs, ys = self.samples, [], []
+        n, xs, ys, zs = self.samples, [], [], []
         for env in envs:
-            x_inv, x_spu, y = drawn = tuple(map(np.asarray, self.draw(env, rng)))
-            shapes, wanted = [a.shape for a in drawn], [(n, self.dim_inv), (n, self.dim_spu), (n,)]
+            drawn = tuple(map(np.asarray, self.draw(env, rng)))
+            shapes = [a.shape for a in drawn[:3]]
+            wanted = [(n, self.dim_inv), (n, self.dim_spu), (n,)]
             if shapes != wanted:
                 raise ValueError(f"{self.name}.draw gave shapes {shapes}, not {wanted}.")
+            x_inv, x_spu, y, *z = drawn
+            zs += [torch.tensor(values, dtype=torch.float32) for values in z]
             x_spu = x_spu[shuffler.permutation(n)] if shuffle else x_spu
             x = torch.from_numpy(np.hstack([x_inv, x_spu])).float()
             xs.append(x @ rotation if self.scrambled else x)
             ys.append(torch.tensor(y, dtype=torch.float32))
         env = torch.arange(self.n_envs).repeat_interleave(n)
-        return Dataset(torch.cat(xs), torch.cat(ys), self.task, env, oracle=shuffle)
+        aside = torch.column_stack([torch.cat(zs)]) if zs else None
+        return Dataset(torch.cat(xs), torch.cat(ys), self.task, env, aside, oracle=shuffle)

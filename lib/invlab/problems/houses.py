@@ -4,11 +4,19 @@ The source and licence of the table are in king-county.txt.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
+
+from invlab.engine import Dataset, Predictor
+from invlab.engine.isolation import isolated
+from invlab.engine.models import Glorot
+from invlab.problems.benchmark import Benchmark, Protocol, Splits
 
 FEATURES = (
     "bedrooms", "bathrooms", "sqft_living", "sqft_lot", "floors", "waterfront", "view",
@@ -35,8 +43,73 @@ class Houses:
     decades: tuple[str, ...]
 
 
+class HousePrices(Benchmark):
+    """The ZIN paper's Table 4. The environments are decades, and z is the year built.
+
+    Args:
+        split: The years of the authors' "code" or of the paper's "text": see `split_houses`.
+        scaling: How the columns are standardised: see `split_houses`.
+        year_feature: Whether the year is a feature too, as in the paper's "+Z" rows.
+        holdout: The share of the training houses kept for validation. The paper keeps none.
+    """
+
+    name = "houses"
+    protocol = Protocol(
+        steps=5901,
+        model=Glorot((32,)),
+        settings={
+            "erm": {"lr": 0.005, "decay": 0.002},
+            **{
+                name: {"lam": 1000.0, "warmup": 5000 / 5901, "k": 4, "hidden": 64}
+                for name in ("irm", "eiil", "eiil-joint", "zin-gradient")
+            },
+        },
+        pooled=("erm", "zin"),
+    )
+
+    split: str = "code"
+    scaling: str = "training"
+    year_feature: bool = False
+    holdout: float = 0.1
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.holdout <= 0.5:
+            raise ValueError(f"holdout must lie between 0 and 0.5, not {self.holdout}.")
+
+    @isolated()
+    def sample(self, seed: int = 0, *, oracle: bool = False) -> Splits:
+        """The seed chooses which houses of each decade are held out."""
+        train, test = map(self._dataset, split_houses(self.split, self.scaling))
+        if not self.holdout:
+            return Splits(train, None, test)
+        rng, held = np.random.default_rng(seed), torch.zeros(len(train.x), dtype=torch.bool)
+        for decade in range(train.n_envs):
+            rows = np.flatnonzero(train.environment == decade)
+            held[rng.permutation(rows)[: max(1, round(self.holdout * len(rows)))]] = True
+        return Splits(train.take(~held), train.take(held), test)
+
+    def measures(self, fit: Predictor, splits: Splits) -> dict[str, Tensor]:
+        """Also each test decade's error, and the training error as a mean over houses."""
+        errors, firsts = self.test_errors(fit, splits), SPLITS[self.split][1]
+        decades = {f"test_error_{year}": e for year, e in zip(firsts, errors, strict=False)}
+        seen = {"train_error": fit.error(splits.train.pooled())[0]}
+        return seen | super().measures(fit, splits) | decades
+
+    def _dataset(self, houses: Houses) -> Dataset:
+        x, y, decade, year = map(torch.tensor, (houses.x, houses.y, houses.env, houses.year))
+        z = year[:, None].float()
+        # The year is scaled to about the spread of the other features.
+        x = torch.hstack([x, (z - 1940) / 20]) if self.year_feature else x
+        return Dataset(x, y, "regression", decade, z)
+
+
 def king_county() -> pd.DataFrame:
     """All 21,613 sales, in raw units."""
+    return _sales().copy()
+
+
+@cache
+def _sales() -> pd.DataFrame:
     return pd.read_csv(Path(__file__).with_name("king-county.csv.xz"), parse_dates=["date"])
 
 

@@ -12,8 +12,8 @@ from typing import Any
 import psutil
 from tqdm import tqdm
 
-from invlab.cores import default_jobs
 from invlab.folders import cache_folder
+from invlab.machine import default_jobs
 from invlab.publish import recording, store
 from invlab.publish.chapters import Chapter, code_cells
 from invlab.publish.kernel import BuildError, execute

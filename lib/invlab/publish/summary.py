@@ -1,22 +1,16 @@
 """An executed chapter, what it cost, and what a build found."""
 
-import platform
-import re
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date
-from importlib.metadata import distributions
-from pathlib import Path
 from typing import Any
 
-import psutil
 from nbformat import NotebookNode, from_dict
 
+from invlab.machine import hardware, versions
 from invlab.publish.chapters import Chapter, code_cells
 from invlab.publish.kernel import BuildError
 from invlab.report import Claim
-
-_PACKAGES = "invlab invlab-clone torch numba numpy scipy scikit-learn pandas"
 
 
 @dataclass(frozen=True)
@@ -95,12 +89,5 @@ def summarise(profile: str, executed: list[Executed]) -> Run:
 
 
 def cost_here(cores: int, seconds: float, peak_bytes: int, cold: bool) -> Cost:
-    info = Path("/proc/cpuinfo")
-    models = re.findall(r"model name\s*: (.+)", info.read_text()) if info.exists() else []
-    hardware = (
-        f"{cores} core{'s' * (cores > 1)} ({models[0] if models else platform.machine()}), "
-        f"{psutil.virtual_memory().total / 2**30:.0f} GiB of memory, {platform.system()}"
-    )
-    versions = {"Python": platform.python_version()}
-    versions |= {name: d.version for name in _PACKAGES.split() for d in distributions(name=name)}
-    return Cost(date.today().isoformat(), hardware, versions, round(seconds, 1), peak_bytes, cold)
+    today = date.today().isoformat()
+    return Cost(today, hardware(cores), versions(), round(seconds, 1), peak_bytes, cold)

@@ -1,7 +1,7 @@
 """What a piece's result depends on, so that the cache never gives a result that a run would not.
 
-A user's problem is known by the rows that it draws, whatever it read to draw them. What a user's
-method or model reads cannot be known, so its results are kept only until their sweep completes.
+A problem is known by the rows that it draws, whatever it read to draw them. What a user's method,
+model or measure reads cannot be known, so its results are kept only until their sweep completes.
 """
 
 from collections.abc import Sequence
@@ -12,54 +12,69 @@ from torch import Tensor
 
 from invlab.cache import digest, library_digest
 from invlab.engine import MLP
-from invlab.problems.base import Splits
+from invlab.methods import Oracle
+from invlab.problems.base import Problem
+from invlab.problems.benchmark import Splits
 from invlab.search import user_code
-from invlab.search.pieces import Job, Piece
+from invlab.search.jobs import Job
+from invlab.search.pieces import Piece
 
 # Taken on import, so that it describes the code that runs even if the files change later.
 SOURCE = library_digest("functional.py", "engine", "methods", "problems", "search")
 _VERSIONS = repr([version(name) for name in ("torch", "numpy", "numba")])
 
 
-def lasting(job: Job) -> bool:
-    """Whether the job's results may outlive their sweep."""
-    return isinstance(job.model, MLP) and user_code.is_ours(job.method, job.model)
+def lasting(piece: Piece) -> bool:
+    """Whether the piece's results may outlive their sweep."""
+    return all(_is_ours(job) for job, _ in piece.draws)
 
 
 def keys(pieces: Sequence[Piece]) -> list[str]:
     """A key for each piece."""
-    jobs = {id(piece.job): piece.job for piece in pieces}
-    learners = {number: _learner(job) for number, job in jobs.items()}
+    learner, drawn = cache(_learner), {}
 
-    @cache
-    def rows(number: int, seed: int) -> str:
-        job = jobs[number]
-        return (
-            repr((job.problem, seed)) if user_code.is_ours(job.problem) else _rows(job.sample(seed))
-        )
+    def rows(job: Job, seed: int) -> str:
+        # Our unit tests read no files, and drawing them all here would keep the workers waiting.
+        if isinstance(job.problem, Problem) and user_code.is_ours(job.problem):
+            return repr((job.problem, seed))
+        if (at := (id(job.problem), isinstance(job.method, Oracle), seed)) not in drawn:
+            drawn[at] = digest(_rows(job.sample(seed)), repr(seed))
+        return drawn[at]
 
     return [
         digest(
-            learners[id(piece.job)],
-            repr((piece.seeds, piece.hyperparameters)),
-            *(rows(id(piece.job), seed) for seed in piece.seeds),
+            repr(piece.hyperparameters),
+            *(digest(learner(job), rows(job, seed)) for job, seed in piece.draws),
         )
         for piece in pieces
     ]
 
 
+def _is_ours(job: Job) -> bool:
+    scoring = (job.problem.measures, job.problem.test_errors)
+    ours = all(function.__module__.startswith("invlab.") for function in scoring)
+    return ours and isinstance(job.model, MLP) and user_code.is_ours(job.method, job.model)
+
+
 def _learner(job: Job) -> str:
-    settings = digest(SOURCE, _VERSIONS, repr((job.steps, job.device, job.record)))
-    if lasting(job):
+    leaves_out = job.selection == "leave-one-out"
+    settings = digest(
+        SOURCE, _VERSIONS, repr((job.steps, job.device, job.record, job.pooled, leaves_out))
+    )
+    # A problem's settings can reach its measures without showing in its rows.
+    own = {name: v for name, v in job.settings("").items() if name.startswith("problem.")}
+    settings = digest(settings, repr(own), job.problem.measures.__qualname__)
+    if _is_ours(job):
         return digest(settings, repr((job.method, job.model)))
     # To notice an edit between an interruption and the next run. A short fit shows what the code
     # takes from files, and makes it import all that it needs.
     fit = job.method.fit(job.sample(0).train, steps=10, model=job.model)
-    return digest(settings, _bytes(fit.weights), user_code.fingerprint(job.method, job.model))
+    code = user_code.fingerprint(job.method, job.model, type(job.problem))
+    return digest(settings, _bytes(fit.weights), code)
 
 
 def _rows(splits: Splits) -> str:
-    parts = [vars(data) for data in (splits.train, splits.validation, splits.test)]
+    parts = [vars(data) for data in (splits.train, splits.validation, splits.test) if data]
     values = [splits.rotation, splits.dim_inv, *(v for part in parts for v in part.values())]
     return digest(*(_bytes(v) if isinstance(v, Tensor) else repr(v) for v in values))
 

@@ -18,3 +18,12 @@ def available() -> int:
             if file.is_file() and (text := file.read_text().strip()).isdecimal():
                 free.append(int(text) - used.rss)
     return max(0, min(free))
+
+
+def require(need: int) -> None:
+    """Refuse a sweep that needs more bytes than are available."""
+    if need > (free := available()):
+        raise ValueError(
+            f"This sweep needs about {need / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB is "
+            "free. Ask for fewer samples, environments, features or recorded steps."
+        )

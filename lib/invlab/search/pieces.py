@@ -1,27 +1,26 @@
-"""A sweep is cut into pieces: a few seeds and trials that train together in one process.
+"""A sweep is cut into pieces: a few draws and trials that train together in one process.
 
 The cut depends on the request alone, so the rows do not depend on how many workers there are.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from invlab.engine import MLP, Linear, Model, Module, Predictor
-from invlab.engine.linear import has_closed_form
-from invlab.methods import Method, Oracle
-from invlab.problems.base import Problem, Splits
+from invlab.engine import Dataset, Predictor
+from invlab.methods import Method
+from invlab.problems.benchmark import Splits
+from invlab.search import columns
+from invlab.search.jobs import Job
 from invlab.search.spaces import Search
 
-MEASURES = ("train_error", "validation_error", "test_error", "spurious_weight")
-SETTINGS = ("n_envs", "dim_inv", "dim_spu", "samples", "steps", "search", "model")
-COLUMNS = ("problem", "method", "trial", "seed", *MEASURES, "failed", "selected", *SETTINGS)
-"""A sweep's columns, other than the hyperparameters."""
+T = TypeVar("T")
 
 # Multiplications in one step of a piece: enough to hide the step's fixed cost, and little enough
 # that an interruption loses about a minute.
@@ -31,134 +30,109 @@ _MOST_MODELS = 2048
 
 
 @dataclass(frozen=True)
-class Job:
-    """One method on one problem."""
+class Piece:
+    """Each of the `draws` is a job and a seed. `method` has the values of these `trials`."""
 
-    problem: Problem
+    draws: tuple[tuple[Job, int], ...]
     method: Method
-    model: Model
-    steps: int
-    device: str
-    record: tuple[int, ...]
-
-    def __post_init__(self) -> None:
-        if taken := self.method.hyperparameters().keys() & COLUMNS:
-            raise ValueError(f"Rename the hyperparameter {taken.pop()!r}: a column has that name.")
+    trials: Sequence[int]
 
     @property
-    def measures(self) -> list[str]:
-        """The measured columns: the final ones, then two for each recorded step."""
-        return [*MEASURES, *(f"{name}@{step}" for step in self.record for name in MEASURES[2:])]
-
-    def sample(self, seed: int) -> Splits:
-        if not isinstance(self.method, Oracle):
-            return self.problem.sample(seed, oracle=False)
-        splits = self.problem.sample(seed, oracle=True)
-        # A problem that overrides `sample` need not mark the rows itself.
-        return replace(splits, train=replace(splits.train, oracle=True))
-
-    def settings(self, search: str) -> dict[str, object]:
-        """The values of the `SETTINGS` columns."""
-        sizes = {name: getattr(self.problem, name) for name in SETTINGS[:4]}
-        model = repr(self.model) if isinstance(self.model, MLP) else type(self.model).__name__
-        if isinstance(self.model, Module):
-            model = getattr(self.model.build, "__name__", type(self.model.build).__name__)
-        return {**sizes, "steps": self.steps, "search": search, "model": model}
-
-    def memory(self, seeds: int, models: int) -> int:
-        """A generous estimate of the bytes that a piece needs."""
-        (rows, dim, weights), envs = self._sizes, self.problem.n_envs
-        per_seed = self.problem.memory() + 12 * rows * (dim + 4)
-        per_model = weights * (8 * envs + len(self.record))
-        if self._closed_form():
-            # A d × d matrix for each environment, and the kernel's padding of its rows.
-            per_seed += envs * weights * (32 * weights + 768)
-        else:
-            per_model += rows * (12 + 6 * envs) * (1 + weights // (dim + 1))
-        return seeds * per_seed + 4 * models * per_model
-
-    def cut(self, search: Search, seeds: int, trials: int) -> Iterator["Piece"]:
-        rows, _, weights = self._sizes
-        if self._closed_form() and self.problem.task == "regression":
-            rows = weights * self.problem.n_envs
-        kind = self.device.partition(":")[0]
-        models = min(
-            _MOST_MODELS,
-            max(32, int(_WORK[kind] / (rows * weights))),
-            max(1, _MEMORY[kind] // self.memory(0, 1)),
-        )
-        for some_trials in _even(trials, models):
-            method = search.draw(self.method, some_trials)
-            together = max(1, min(models // len(some_trials), _MEMORY[kind] // self.memory(1, 0)))
-            for some_seeds in _even(seeds, together):
-                yield Piece(self, method, some_trials, some_seeds)
-
-    @cached_property
-    def _sizes(self) -> tuple[int, int, int]:
-        dim = self.problem.dim_inv + self.problem.dim_spu
-        weights = dim + 1 if isinstance(self.model, Linear) else len(self.model.initial(dim, 1, 0))
-        return self.problem.n_envs * self.problem.samples, dim, weights
-
-    def _closed_form(self) -> bool:
-        problem, dim = self.problem, self._sizes[1]
-        return has_closed_form(self.model, problem.task, problem.samples, dim, self.device == "cpu")
-
-
-@dataclass(frozen=True)
-class Piece:
-    """`method` is the job's, with the drawn values of these trials."""
-
-    job: Job
-    method: Method
-    trials: range
-    seeds: range
+    def job(self) -> Job:
+        """The first job. The others differ from it only in their problem."""
+        return self.draws[0][0]
 
     @property
     def models(self) -> int:
-        return len(self.seeds) * len(self.trials)
+        return len(self.draws) * len(self.trials)
 
     @property
     def hyperparameters(self) -> dict[str, list[float]]:
         return {name: getattr(self.method, name) for name in self.method.hyperparameters()}
 
-    def rows(self, measures: np.ndarray, problem: str, method: str) -> pd.DataFrame:
-        """The result of calling this piece, as rows of the sweep."""
+    def rows(self, measured: np.ndarray) -> Iterator[tuple[Job, pd.DataFrame]]:
+        """The result of calling this piece, as rows of the sweep for each of its jobs."""
         per_trial = {"trial": self.trials, **self.hyperparameters}
-        rows = pd.DataFrame({k: np.tile(v, len(self.seeds)) for k, v in per_trial.items()})
-        rows.insert(1, "seed", np.repeat(self.seeds, len(self.trials)))
-        rows.insert(0, "method", method)
-        rows.insert(0, "problem", problem)
-        return rows.join(pd.DataFrame(measures, columns=self.job.measures))
+        rows = pd.DataFrame({k: np.tile(v, len(self.draws)) for k, v in per_trial.items()})
+        rows.insert(1, "seed", np.repeat([seed for _, seed in self.draws], len(self.trials)))
+        rows = rows.join(pd.DataFrame(measured))
+        for job in dict.fromkeys(job for job, _ in self.draws):
+            yield job, rows[np.repeat([other is job for other, _ in self.draws], len(self.trials))]
 
     def __call__(self) -> np.ndarray:
-        """The job's measures of each model, seed by seed. They are NaN where it diverged."""
-        job, splits = self.job, [self.job.sample(seed) for seed in self.seeds]
+        """A record of named measures for each model, draw by draw, with NaN where it diverged."""
+        splits = [job.sample(seed) for job, seed in self.draws]
         train = [split.train for split in splits]
-        fit = self.method.fit(
-            train,
-            steps=job.steps,
-            model=job.model,
-            seed=self.seeds,
-            device=job.device,
-            record=job.record,
-        )
-        seen = [fit.error(data).flatten() for data in (train, [s.validation for s in splits])]
-        unseen = [m for at in (fit, *fit.history.values()) for m in _on_test(at, splits)]
+        fit = self._fit(train, self.job.record)
+        each = [self._measures(fit, s, split) for s, split in enumerate(splits)]
+        found = pd.concat(each, ignore_index=True)
+        if self.job.selection == "leave-one-out":
+            held_out = [self._held_out(train, env) for env in range(train[0].n_envs)]
+            found["leave_one_out_error"] = torch.stack(held_out).mean(0).flatten().numpy()
         # Not the test error: whether a trial can be selected must not depend on it.
-        failed = (seen[0] + seen[1]).isnan().unsqueeze(1)
-        return torch.column_stack([*seen, *unseen]).masked_fill(failed, torch.nan).numpy()
+        found.loc[found.filter(items=columns.ERRORS).isna().any(axis=1)] = np.nan
+        return found.to_records(index=False)
+
+    def _fit(self, train: list[Dataset], record: Sequence[int] = ()) -> Predictor:
+        job, seeds = self.job, [seed for _, seed in self.draws]
+        train = [data.pooled() for data in train] if job.pooled else train
+        options: dict[str, Any] = {"steps": job.steps, "model": job.model, "device": job.device}
+        return self.method.fit(train, seed=seeds, record=record, **options)
+
+    def _measures(self, fit: Predictor, s: int, splits: Splits) -> pd.DataFrame:
+        problem, own = self.draws[s][0].problem, fit.on(s)
+        found = {"train_error": own.error(splits.train)[0]}
+        if splits.validation is not None:
+            found["validation_error"] = own.error(splits.validation)[0]
+        found |= problem.measures(own, splits)
+        if "test_error" not in found or found.keys() - {*columns.ERRORS, *columns.measures(found)}:
+            raise ValueError(
+                f"{problem.name} must measure test_error, and start its other measures' names "
+                f"with test_. It gave {', '.join(found)}."
+            )
+        for step, past in fit.history.items():
+            then = problem.measures(past.on(s), splits)
+            found |= {f"{name}@{step}": then[name] for name in columns.measures(then)}
+        return pd.DataFrame({name: np.asarray(v.cpu(), float) for name, v in found.items()})
+
+    def _held_out(self, train: list[Dataset], env: int) -> Tensor:
+        """The error (S, T) on one environment, of models trained on the others."""
+
+        def without(data: Dataset) -> Dataset:
+            numbers = data.environment
+            # That environment becomes the last, so that taking it away leaves no gap.
+            moved = (numbers - 1 * (numbers > env)).where(numbers != env, data.n_envs - 1)
+            return replace(data, env=moved).take(numbers != env)
+
+        held = [data.pooled().take(data.environment == env) for data in train]
+        return self._fit([without(data) for data in train]).error(held)
 
 
-def _on_test(fit: Predictor, splits: list[Splits]) -> tuple[Tensor, Tensor]:
-    """The test error of each model and, if it is linear with one output, its ‖w_spu‖∞."""
-    error = fit.error([split.test for split in splits]).flatten()
-    if not isinstance(fit.model, Linear) or fit.outputs > 1:
-        return error, torch.full_like(error, torch.nan)
-    by_seed = zip(splits, fit.weights.split(fit.trials, dim=1), strict=True)
-    return error, torch.cat([split.spurious_weight(weights) for split, weights in by_seed])
+def cut(
+    jobs: Sequence[Job], search: Search, seeds: Sequence[int], trials: Sequence[int]
+) -> Iterator[Piece]:
+    """The pieces of these jobs. Small ones that differ only in their problem share pieces."""
+    alike = defaultdict(list)
+    for job in jobs:
+        method = (job.labels[1], repr(job.method), *job.method.left_open())
+        alike[method, repr(job.model), job.shape, job.steps, job.pooled].append(job)
+    for group in alike.values():
+        job, kind = group[0], group[0].device.partition(":")[0]
+        models = min(
+            _MOST_MODELS,
+            max(32, int(_WORK[kind] / job.work)),
+            max(1, _MEMORY[kind] // job.memory(0, 1)),
+        )
+        for some_trials in _even(trials, models):
+            method = search.draw(job.method, some_trials)
+            room = max(1, min(models // len(some_trials), _MEMORY[kind] // job.memory(1, 0)))
+            for some_jobs in _even(group, max(1, room // len(seeds))):
+                for some_seeds in _even(seeds, room):
+                    draws = tuple((job, seed) for job in some_jobs for seed in some_seeds)
+                    yield Piece(draws, method, some_trials)
 
 
-def _even(count: int, most: int) -> list[range]:
-    """Cut range(count) into the fewest, equal parts of at most `most`."""
-    parts = -(-count // most)
-    return [range(count * i // parts, count * (i + 1) // parts) for i in range(parts)]
+def _even(items: Sequence[T], most: int) -> list[Sequence[T]]:
+    """The fewest, equal parts of at most `most` items."""
+    count, parts = len(items), -(-len(items) // most)
+    return [items[count * i // parts : count * (i + 1) // parts] for i in range(parts)]

@@ -6,44 +6,82 @@ import numpy as np
 import pandas as pd
 
 from invlab.methods import Method
+from invlab.search import columns
 from invlab.search.names import MethodLike, ProblemLike, find_method, find_problem
-from invlab.search.pieces import COLUMNS, SETTINGS
 
 _PAIR = ["problem", "method"]
 
 
 def select(rows: pd.DataFrame, by: str = "validation_error") -> pd.DataFrame:
-    """Mark, for each problem and method, the trial with the lowest mean of `by` over the seeds.
+    """Choose, for each problem and method, the trial with the lowest mean over the seeds.
 
-    A trial that failed on any seed is never selected. The first of equally good trials wins.
+    A trial that failed on any seed is never chosen, and the first of equally good ones wins. The
+    seeds of a rerun have no say.
+
+    Args:
+        rows: A sweep's rows.
+        by: The column to minimise.
+
+    Returns:
+        The rows, with new columns `selected` and `selection`.
     """
-    runs = _runs(rows)
-    trials = rows[by].groupby([runs, rows["trial"].to_numpy()])
+    if by not in rows:
+        raise ValueError(f"These rows have no column {by!r} to select by.")
+    runs, trial = _runs(rows), rows["trial"].to_numpy()
+    votes = pd.DataFrame({"run": runs, "trial": trial, "value": rows[by].to_numpy()})
+    # A lone trial needs no validation rows, as long as it did not fail.
+    alone = votes.groupby("run")["trial"].transform("nunique").eq(1) & ~_flag(rows, "failed")
+    votes["value"] = votes["value"].mask(alone, 0)
+    trials = votes[~_flag(rows, "rerun")].groupby(["run", "trial"])["value"]
     means = trials.mean()[trials.count() == trials.size()]
     best = list(means.groupby(level=0).idxmin())
-    return rows.assign(selected=pd.MultiIndex.from_arrays([runs, rows["trial"]]).isin(best))
+    rule = next((name for name, column in columns.SELECTIONS.items() if column == by), by)
+    return rows.assign(selected=pd.MultiIndex.from_arrays([runs, trial]).isin(best), selection=rule)
 
 
 def summary(rows: pd.DataFrame) -> pd.DataFrame:
-    """The selected trial of each problem and method, averaged over seeds, and the failed runs.
+    """The selected trial of each problem and method, averaged over its seeds.
 
-    `test_error_sd` is the population standard deviation over the seeds. Rows of several sweeps
-    stay apart, and the settings in which they differ, such as `n_envs`, become columns.
+    If that trial was rerun, only the new seeds count. Rows of several sweeps stay apart, and the
+    settings in which they differ, such as `n_envs`, become columns.
+
+    Args:
+        rows: The rows of one sweep or of several.
+
+    Returns:
+        A row for each search: its trial and hyperparameters, each measure's mean, its population
+        standard deviation (as `test_error_sd`), the number of `seeds` and of `failed` runs, and
+        the `selection` rule.
     """
     names, rows = _names(rows), rows.set_axis(_runs(rows))
-    chosen = rows[rows["selected"]].groupby(level=0)
-    hyperparameters = [name for name in rows if name.partition("@")[0] not in COLUMNS]
-    table = rows.loc[~rows.index.duplicated(), names]
-    table = table.join(chosen[["trial", *hyperparameters]].first())
-    table = table.join(chosen[["validation_error", "test_error"]].mean())
-    table["test_error_sd"] = chosen["test_error"].std(ddof=0)
-    table["spurious_weight"] = chosen["spurious_weight"].mean()
+    drawn, chosen = ["trial", *columns.hyperparameters(rows)], _chosen(rows).groupby(level=0)
+    first = rows[~rows.index.duplicated()]
+    table = first[names].join(chosen[drawn].first())
+    # A run that failed on a new seed leaves no mean, rather than a flattering one.
+    whole = chosen["test_error"].count() == chosen.size()
+    for name in [*rows.filter(items=columns.ERRORS[1:]), *columns.measures(rows)]:
+        if "@" not in name:
+            table[name] = chosen[name].mean()[whole]
+        if "@" not in name and name.startswith("test_"):
+            table[f"{name}_sd"] = chosen[name].std(ddof=0)[whole]
+    table["seeds"] = chosen.size()
     table["failed"] = rows["failed"].groupby(level=0).sum()
-    return table.astype({"trial": "Int64"}).reset_index(drop=True)
+    if "selection" in rows:
+        table["selection"] = first["selection"]
+    return table.astype({"trial": "Int64", "seeds": "Int64"}).reset_index(drop=True)
 
 
 def selected_method(rows: pd.DataFrame, problem: ProblemLike, method: MethodLike) -> Method:
-    """`method` with the hyperparameters that `rows` selected for it on `problem`."""
+    """A method with the hyperparameters that a sweep selected.
+
+    Args:
+        rows: The sweep's rows.
+        problem: A name, a class or an instance.
+        method: The same.
+
+    Returns:
+        The method, ready to `fit`.
+    """
     test = find_problem(problem)
     found = find_method(method, test)
     chosen = rows[rows["selected"] & (rows[_PAIR] == [test.label, found.name]).all(axis=1)]
@@ -51,21 +89,62 @@ def selected_method(rows: pd.DataFrame, problem: ProblemLike, method: MethodLike
         raise ValueError(f"These rows select no trial of {found.name} on {test.label}.")
     if _runs(chosen).any():
         raise ValueError(f"These rows hold sweeps that differ in {_names(chosen)[2:]}. Give one.")
-    return replace(found, **{name: chosen[name].iloc[0] for name in found.hyperparameters()})
+    row = _chosen(chosen.set_axis(_runs(chosen))).iloc[0]
+    # A column is float if another method has no such setting.
+    fixed = {
+        name: type(value)(row[f"method.{name}"])
+        for name, value in vars(found).items()
+        if isinstance(value, int | float | str) and pd.notna(row.get(f"method.{name}"))
+    }
+    return replace(found, **fixed | {name: row[name] for name in found.hyperparameters()})
 
 
 def learning_curves(rows: pd.DataFrame) -> pd.DataFrame:
-    """The selected trials' test error and ‖w_spu‖∞, for each seed and recorded step."""
-    recorded = rows[rows["selected"]].set_index([*_names(rows), "seed"]).filter(like="@")
+    """The selected trials' measures along the way.
+
+    Args:
+        rows: The rows of a sweep that was given steps to `record`.
+
+    Returns:
+        A row for each problem, method, seed and recorded `step`.
+    """
+    chosen = _chosen(rows.set_axis(_runs(rows)))
+    recorded = chosen.set_index([*_names(rows), "seed"]).filter(like="@")
     if recorded.columns.empty:
         raise ValueError("These rows hold no curves. Give the sweep some steps to `record`.")
     recorded.columns = recorded.columns.str.split("@", expand=True).rename([None, "step"])
     return recorded.stack("step", future_stack=True).reset_index().astype({"step": int})
 
 
+def _flag(rows: pd.DataFrame, name: str) -> np.ndarray:
+    """False where the rows do not say, as those of format 1 do not."""
+    return rows[name].eq(True).to_numpy() if name in rows else np.zeros(len(rows), bool)
+
+
+def _chosen(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows that count, given an index of `_runs`: the selected trial's, on its newest seeds."""
+    chosen = rows[rows["selected"]]
+    drawn = chosen[["trial", *columns.hyperparameters(rows)]].groupby(level=0).nunique()
+    if (mixed := (drawn > 1).any(axis=1)).any():
+        problem, method = chosen.loc[[mixed.idxmax()], _PAIR].iloc[0]
+        raise ValueError(
+            f"These rows select different trials of {method} on {problem} for different seeds. "
+            "If they come from one search, choose again with select(rows)."
+        )
+    fresh = pd.Series(_flag(chosen, "rerun"), chosen.index)
+    return chosen[(fresh == fresh.groupby(level=0).transform("any")).to_numpy()]
+
+
 def _names(rows: pd.DataFrame) -> list[str]:
     """The columns that tell one search in `rows` from another."""
-    return _PAIR + [name for name in SETTINGS if name in rows and rows[name].nunique(False) > 1]
+
+    def varies(name: str) -> bool:
+        owner, own, _ = name.partition(".")
+        # Between two methods, or two problems, the labels are enough.
+        counts = rows.groupby(owner)[name].nunique(False) if own else rows[name].nunique(False)
+        return bool(np.any(counts > 1))
+
+    return _PAIR + [name for name in columns.settings(rows) if varies(name)]
 
 
 def _runs(rows: pd.DataFrame) -> np.ndarray:

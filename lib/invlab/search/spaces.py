@@ -2,7 +2,7 @@
 
 import random
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,11 @@ from invlab.methods.hyper import Distribution
 
 @dataclass(frozen=True)
 class Search:
-    """Ranges, by name, for the hyperparameters that do not declare their own."""
+    """A random search.
+
+    Args:
+        ranges: By name, for the hyperparameters that do not declare their own.
+    """
 
     ranges: Mapping[str, Distribution]
 
@@ -37,7 +41,7 @@ class Search:
             for name, quantile in space.items()
         }
 
-    def draw(self, method: Method, trials: range) -> Method:
+    def draw(self, method: Method, trials: Sequence[int]) -> Method:
         """`method` with a list of values, one per trial, for every hyperparameter."""
         space, values = self.space(method), {}
         drawn = [self.trial(number, space) for number in trials]
@@ -64,12 +68,20 @@ class AubinReplay(Search):
         return {name: quantile(generator.random()) for name, quantile in space.items()}
 
 
+class Published(Search):
+    """No search: the settings of the problem's authors, or else the method's defaults."""
+
+    def space(self, method: Method) -> dict[str, Distribution]:
+        return {}
+
+
 _DECAY = LogUniform(-6, -2)
 _AUBIN = {"lr": LogUniform(-4, -2), "decay": _DECAY, "tau": Uniform(0.8, 1)}
 SEARCHES = {
     "aubin": Search(_AUBIN),
     "aubin-replay": AubinReplay(_AUBIN),
     "figures": Search({"lr": LogUniform(-2, -1), "decay": _DECAY, "tau": Uniform(0.8, 1)}),
+    "published": Published({}),
     "table1": Search({"lr": LogUniform(-3, -1), "decay": _DECAY, "tau": Uniform(0.4, 0.8)}),
     # The book's leaderboard: the ranges of `figures` and `table1` together.
     "wide": Search({"lr": LogUniform(-3, -1), "decay": _DECAY, "tau": Uniform(0.4, 1)}),

@@ -1,25 +1,26 @@
 """Every method on every problem, over random trials and data seeds."""
 
-import io
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from invlab.cache import Cache
-from invlab.cores import default_jobs
-from invlab.engine import Model
 from invlab.engine.batch import check_device
-from invlab.engine.modules import as_model
-from invlab.search import keys, memory, workers
-from invlab.search.names import MethodLike, ProblemLike, find_method, find_problem, labelled
-from invlab.search.pieces import SETTINGS, Job, Piece
-from invlab.search.selection import select
-from invlab.search.spaces import SEARCHES, Search
+from invlab.machine import default_jobs
+from invlab.methods import METHODS
+from invlab.search import columns, memory, records, selection
+from invlab.search.jobs import Job
+from invlab.search.names import ALL_PROBLEMS, MethodLike, ProblemLike
+from invlab.search.pieces import Piece, cut
+from invlab.search.plans import entries, plan, seed_list
+from invlab.search.resuming import compute
+from invlab.search.spaces import SEARCHES, Published, Search
 
 MOST_ROWS = 1_000_000
 # What a worker takes before it holds any data.
@@ -30,133 +31,188 @@ def sweep(
     problems: ProblemLike | Iterable[ProblemLike] | Mapping[str, ProblemLike],
     methods: MethodLike | Iterable[MethodLike] | Mapping[str, MethodLike],
     *,
-    n_envs: int = 3,
-    dim_inv: int = 5,
-    dim_spu: int = 5,
-    samples: int = 10_000,
-    steps: int = 10_000,
+    n_envs: int | None = None,
+    dim_inv: int | None = None,
+    dim_spu: int | None = None,
+    samples: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    model: Any = None,
+    steps: int | None = None,
     trials: int = 20,
-    seeds: int = 3,
+    seeds: int | Iterable[int] = 3,
     search: str | Search = "aubin",
-    model: Model | None = None,
+    select: str = "validation",
+    rerun: int | Iterable[int] = 0,
     record: Iterable[int] = (),
+    out: str | Path | None = None,
     jobs: int | None = None,
     scheduler: Any = None,
     device: str = "cpu",
     cache: bool = True,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """One row for each problem, method, trial and seed, with the selected trials marked.
+    """Search each method's hyperparameters on each problem.
 
-    Problems and methods are names, classes or instances; a dictionary's keys label them. A problem
-    instance keeps its own sizes, and a hyperparameter set on a method instance is not searched.
-    The steps in `record` add columns such as `test_error@100`, for `learning_curves`. Finished
-    pieces are cached, so an interrupted sweep continues where it stopped. `scheduler`
-    is a Dask `Client`, or the address of a scheduler.
+    A pair that does not apply is reported and skipped. Finished pieces are cached, so an
+    interrupted sweep continues where it stopped.
+
+    Args:
+        problems: Names, classes or instances; a dictionary's keys label them. "all" is the unit
+            tests. An instance keeps its own sizes and settings.
+        methods: The same, and "all" is every method. A hyperparameter that is set is not searched.
+        n_envs: Training environments of a unit test (3).
+        dim_inv: Its invariant features (5).
+        dim_spu: Its spurious features (5).
+        samples: Rows in each environment (10,000 in a unit test).
+        settings: Other settings of the problems, as `{"p_inv": 0.8}`, and of one method, as
+            `{"irm.lam": 100}`.
+        model: A model, a torch module or its builder, or a name such as "mlp:32,32". By default,
+            the problem's: linear, for a unit test.
+        steps: Training steps. By default, the problem's: 10,000 for a unit test.
+        trials: Draws of the hyperparameters.
+        seeds: How many data seeds, from 0, or a list of them.
+        search: A `Search`, or a name in `SEARCHES`. "published" runs one trial, with no search.
+        select: By the error on "validation" rows, on each training environment when it is left
+            out of training ("leave-one-out"), or on the "test" rows.
+        rerun: New seeds, or how many, on which the selected trials are then trained again.
+        record: Steps at which to measure too, in columns such as `test_error@100`.
+        out: A CSV file for the rows. A JSON file beside it says what made them.
+        jobs: Processes of one thread each. By default, one for each core.
+        scheduler: A Dask `Client`, or the address of a scheduler.
+        device: "cpu" or "cuda".
+        cache: Whether to reuse and store finished pieces.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        One row for each problem, method, trial and seed, with the selected trials marked.
     """
     jobs = default_jobs() if jobs is None else jobs
-    for name, value in {"steps": steps, "trials": trials, "seeds": seeds, "jobs": jobs}.items():
+    for name, value in {
+        "steps": 1 if steps is None else steps,
+        "trials": trials,
+        "jobs": jobs,
+    }.items():
         if not isinstance(value, Integral) or value < 1:
             raise ValueError(f"{name} must be a whole number from 1, not {value!r}.")
+    if not (seeds := seed_list("seeds", seeds)):
+        raise ValueError("seeds must be at least one.")
+    last = seeds[-1] if isinstance(seeds, range) else max(seeds)
+    rerun = seed_list("rerun", rerun, first=last + 1)
+    if select not in columns.SELECTIONS:
+        raise ValueError(
+            f"Unknown selection {select!r}. Choose from: {', '.join(columns.SELECTIONS)}."
+        )
     search_name = search if isinstance(search, str) else "custom"
     if isinstance(search, str):
         if search not in SEARCHES:
             raise ValueError(f"Unknown search {search!r}. Choose from: {', '.join(SEARCHES)}.")
         search = SEARCHES[search]
+    trials = 1 if isinstance(search, Published) else trials
     record = tuple(sorted({int(step) for step in record}))
-    if record and not 0 <= record[0] <= record[-1] <= steps:
-        raise ValueError(f"Steps to record must lie between 0 and {steps}.")
     if scheduler is None:
         check_device(device)
-    sizes = {"n_envs": n_envs, "dim_inv": dim_inv, "dim_spu": dim_spu, "samples": samples}
-    tests = [(key, find_problem(given, **sizes)) for key, given in _entries(problems)]
-    learners = [(key, find_method(given)) for key, given in _entries(methods)]
-    model = as_model(model)
-    plan = {
-        (p, m): Job(problem, find_method(method, problem), model, steps, device, record)
-        for p, problem in labelled((key or test.label, test) for key, test in tests).items()
-        for m, method in labelled((key or one.name, one) for key, one in learners).items()
-    }
-    if not 0 < (total := len(plan) * trials * seeds) <= MOST_ROWS:
+    if out is not None:
+        records.check(Path(out))
+
+    # Lists, since a generator can be read only once.
+    problems, methods = (
+        given if isinstance(given, Mapping) else [one for _, one in entries(given, everything)]
+        for given, everything in ((problems, ALL_PROBLEMS), (methods, METHODS))
+    )
+    sizes = dict(zip(columns.SIZES, (n_envs, dim_inv, dim_spu, samples), strict=True))
+    sizes = {name: size for name, size in sizes.items() if size is not None}
+    shared = {"device": device, "record": record, "selection": select}
+    planned = plan(problems, methods, sizes, settings or {}, model, steps, **shared)
+    todo, skipped = _applicable(planned)
+    if not 0 < (total := len(todo) * (trials * len(seeds) + len(rerun))) <= MOST_ROWS:
         raise ValueError(f"A sweep has 1 to {MOST_ROWS:,} runs; this one would have {total:,}.")
-    for (p, m), job in plan.items():
-        if scheduler is None:
-            _check_memory(job, 32 * total * (len(job.measures) + 16))
-        if reason := obstacle(job.problem, job.method, model):
-            raise ValueError(f"{m} cannot be used on {p}: {reason}.")
-    pieces = [(at, piece) for at, job in plan.items() for piece in job.cut(search, seeds, trials)]
-    work = [piece for _, piece in pieces]
-    need = max(piece.job.memory(len(piece.seeds), piece.models) for piece in work)
-    jobs = max(
-        1, min(jobs if device == "cpu" else 1, memory.available() // (need + _WORKER_MEMORY))
-    )
-    results = _compute(work, jobs, scheduler, Cache("sweeps") if cache else None, progress)
-    frames: dict[tuple[str, str], list[pd.DataFrame]] = {at: [] for at in plan}
-    for i, (at, piece) in enumerate(pieces):
-        frames[at].append(piece.rows(results[i], *at))
-    tables = [
-        pd.concat(frames[at]).sort_values(["trial", "seed"]).assign(**job.settings(search_name))
-        for at, job in plan.items()
+    if used := set(seeds) & set(rerun):
+        raise ValueError(f"rerun needs new seeds, but {min(used)} is among the search's.")
+    for job in todo:
+        _check(job, trials, total, scheduler is None)
+
+    def run(pieces: list[Piece]) -> dict[Job, pd.DataFrame]:
+        need = max(piece.job.memory(len(piece.draws), piece.models) for piece in pieces)
+        room = memory.available() // (need + _WORKER_MEMORY)
+        workers = max(1, min(jobs if device == "cpu" else 1, room))
+        results = compute(pieces, workers, scheduler, Cache("sweeps") if cache else None, progress)
+        parts = defaultdict(list)
+        for i, piece in enumerate(pieces):
+            for job, rows in piece.rows(results[i]):
+                parts[job].append(rows)
+        return {
+            job: _labelled(job, pd.concat(rows, ignore_index=True), search_name)
+            for job, rows in parts.items()
+        }
+
+    found = run(list(cut(todo, search, seeds, range(trials))))
+    found = {job: selection.select(found[job], columns.SELECTIONS[select]) for job in todo}
+    again = {job: _again(job, rows, search, rerun) for job, rows in found.items() if rerun}
+    fresh = run(pieces) if (pieces := [p for some in again.values() for p in some]) else {}
+    tables = []
+    for job, rows in found.items():
+        tables.append(rows)
+        for other in {piece.job for piece in again.get(job, [])}:
+            tables.append(fresh[other].assign(selected=True, rerun=True, selection=select))
+    rows = _ordered(pd.concat(tables, ignore_index=True))
+    if out is not None:
+        request = {**sizes, "settings": settings, "model": model, "steps": steps, "trials": trials}
+        request |= {"seeds": seeds, "search": search_name if search_name in SEARCHES else search}
+        request |= {"select": select, "rerun": rerun, "record": record, "device": device}
+        command = records.command(problems, methods, request, Path(out))
+        records.write(rows, Path(out), command, skipped, None if scheduler else jobs, device)
+    return rows
+
+
+def _applicable(planned: list[Job]) -> tuple[list[Job], list[str]]:
+    """The jobs that can run, and a sentence for each of the others."""
+    reasons = {job: job.obstacle() for job in planned}
+    todo = [job for job in planned if not reasons[job]]
+    skipped = [
+        f"{job.labels[1]} cannot be used on {job.labels[0]}: {reason}."
+        for job, reason in reasons.items()
+        if reason
     ]
-    rows = pd.concat(tables, ignore_index=True)
-    rows = select(rows.assign(failed=rows["validation_error"].isna()))
-    last = [*work[0].job.measures, "failed", "selected", *SETTINGS]
-    return rows[[*rows.columns.drop(last), *last]]
+    if skipped and not todo:
+        raise ValueError(" ".join(skipped))
+    for sentence in skipped:
+        logging.getLogger("invlab").warning("Skipped: %s", sentence)
+    return todo, skipped
 
 
-def obstacle(problem: ProblemLike, method: MethodLike, model: Model | None = None) -> str | None:
-    """Why the method cannot be used on the problem, if it cannot."""
-    test = find_problem(problem)
-    found = find_method(method, test)
-    if found.needs_z and test.sample().train.z is None:
-        return "it needs auxiliary information z, which this problem does not give"
-    return found.obstacle(test.task, test.n_envs, test.dim_inv + test.dim_spu, as_model(model))
-
-
-def _entries(given: Any) -> list[tuple[str | None, Any]]:
-    if isinstance(given, Mapping):
-        return list(given.items())
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    return [(None, one) for one in (given if several else [given])]
-
-
-def _check_memory(job: Job, table: int) -> None:
-    """Refuse a job whose smallest piece does not fit beside a `table` of that many bytes."""
-    free = memory.available()
-    # The rows first: a model for rows that do not fit might not fit either.
-    need = job.problem.memory()
-    need = need if need > free else job.memory(1, 1) + table
-    if need > free:
+def _check(job: Job, trials: int, total: int, here: bool) -> None:
+    if job.record and not 0 <= job.record[0] <= job.record[-1] <= job.steps:
+        raise ValueError(f"Steps to record must lie between 0 and {job.steps}.")
+    if job.selection == "validation" and trials > 1 and not job.shape.validated:
         raise ValueError(
-            f"This sweep needs about {need / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB is "
-            "free. Ask for fewer samples, environments, features or recorded steps."
+            f"{job.labels[0]} has no validation rows on which to select a trial. Give it some, "
+            "select by leave-one-out, or run one trial."
         )
+    if here:
+        memory.require(job.memory(1, 1) + 32 * total * (2 * len(job.record) + 20))
 
 
-def _compute(
-    pieces: list[Piece], jobs: int, scheduler: Any, cache: Cache | None, progress: bool
-) -> dict[int, np.ndarray]:
-    if cache:
-        cache.put("writable", b"")  # To fail before the work, and not after it.
-    names = keys.keys(pieces) if cache else []
-    stored = {i: cache.get(key) for i, key in enumerate(names) if cache}
-    results = {i: np.load(io.BytesIO(content)) for i, content in stored.items() if content}
-    missing = {i: piece for i, piece in enumerate(pieces) if i not in results}
-    bar = tqdm(
-        total=sum(piece.models for piece in pieces),
-        initial=sum(pieces[i].models for i in results),
-        unit="run",
-        smoothing=0,
-        leave=False,
-        disable=not progress,
+def _again(job: Job, rows: pd.DataFrame, search: Search, seeds: Sequence[int]) -> list[Piece]:
+    """The pieces that train the job's selected trial, if it has one, on other seeds."""
+    chosen = rows.loc[rows["selected"], "trial"].unique().tolist()
+    # Nothing is selected again, so no environment need be left out.
+    return (
+        list(cut([replace(job, selection="validation")], search, seeds, chosen)) if chosen else []
     )
-    with bar, closing(workers.run(missing, jobs, scheduler)) as finished:
-        for i, results[i] in finished:
-            if cache:
-                np.save(content := io.BytesIO(), results[i])
-                cache.put(names[i], content.getvalue())
-            bar.update(pieces[i].models)
-    for key, piece in zip(names, pieces, strict=False):
-        if cache and not keys.lasting(piece.job):
-            cache.discard(key)
-    return results
+
+
+def _labelled(job: Job, rows: pd.DataFrame, search: str) -> pd.DataFrame:
+    labels = dict(zip(columns.RUN, job.labels, strict=False))
+    flags = {"failed": rows["train_error"].isna(), "selected": False, "rerun": False}
+    absent = {
+        name: float("nan") for name in ("validation_error", "spurious_weight") if name not in rows
+    }
+    added = pd.DataFrame(labels | flags | absent | job.settings(search), index=rows.index)
+    return pd.concat([rows, added], axis=1).sort_values(["trial", "seed"])
+
+
+def _ordered(rows: pd.DataFrame) -> pd.DataFrame:
+    errors, measures = [name for name in columns.ERRORS if name in rows], columns.measures(rows)
+    final = sorted(measures, key=lambda name: "@" in name)
+    first = [*columns.RUN, *columns.hyperparameters(rows), *errors, *final]
+    return rows[[*first, *columns.FLAGS, *columns.settings(rows)]]

@@ -82,7 +82,9 @@ def _sums(
             group = min(_GROUP, (s + 1) * trials - first)
             for b in range(group):
                 for j in range(size):
-                    w[b, j] = given[e % len(given), j, first + b] / (1 if what == _HESSIAN else _LOG2)
+                    w[b, j] = given[e % len(given), j, first + b] / (
+                        1 if what == _HESSIAN else _LOG2
+                    )
             sums[:group] = 0
             for tile in range(starts[block], starts[block + 1]):
                 at = tile * size * WIDTH
