@@ -131,7 +131,7 @@ def row_slopes(scores: Tensor, y: Tensor, task: Task) -> Tensor:
     """ℓ′, in the shape of `scores`."""
     y = y.unsqueeze(1)
     if task == "multiclass":
-        return scores.softmax(1) - torch.zeros_like(scores).scatter_(1, y.long(), 1)
+        return scores.softmax(1).scatter_add(1, y.long(), scores.new_full((), -1).expand_as(y))
     if task == "binary":
         # This is σ(f) − y, which as written would round to 0 for a confident, correct row.
         sign = 1 - 2 * y
@@ -141,7 +141,8 @@ def row_slopes(scores: Tensor, y: Tensor, task: Task) -> Tensor:
 
 def scale_slopes(slopes: Tensor, scores: Tensor) -> Tensor:
     """ℓ′·f, from `row_slopes`: by the chain rule, the derivative of ℓ(scale·f) at scale 1."""
-    return (slopes * scores).sum(1)
+    products = slopes * scores
+    return products.sum(1) if scores.shape[1] > 1 else products.squeeze(1)
 
 
 def partition_penalty(slopes: Tensor, rho: Tensor) -> Tensor:

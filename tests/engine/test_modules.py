@@ -9,8 +9,10 @@ from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from invlab.engine import MLP, Dataset, Linear, Module
-from invlab.methods import ERM, ISRMean
+from invlab import functional as IF
+from invlab.engine import MLP, Dataset, Linear, Module, modules
+from invlab.methods import ERM, ISRMean, PlainERM
+from invlab.problems.unit_tests import Example3
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(3, 2, (90, 2, 4, 4)), RNG.integers(3, size=90)
@@ -98,3 +100,52 @@ def test_a_linear_fit_becomes_a_linear_layer_that_shares_nothing_with_it():
     assert_close(layer(data.x), scores[0].T)
     nn.init.zeros_(layer.weight)
     assert torch.equal(fit.scores(data.x), scores)
+
+
+class CORAL(PlainERM):
+    def penalty(self, stats):
+        rows = stats.by_row()
+        stats.risk  # noqa: B018 (The scores first, so that the features need a pass of their own.)
+        h = rows.features
+        return IF.spread(rows.mean(h[:, :, None] * h[:, None])).sum((0, 1))
+
+
+class Losses(PlainERM):
+    def penalty(self, stats):
+        rows = stats.by_row()
+        return IF.variance(rows.losses, rows.mean).sum(0)
+
+
+def two_layers(dim, outputs):
+    return nn.Sequential(nn.Linear(dim, 4), nn.ReLU(), nn.Linear(4, outputs))
+
+
+@pytest.mark.parametrize("together", [0, 10**9])
+@pytest.mark.parametrize("method", [CORAL, Losses])
+@pytest.mark.parametrize("model", [Linear(), MLP((4,)), Module(two_layers)])
+def test_a_penalty_on_rows_or_features_follows_autograd(model, method, together, monkeypatch):
+    monkeypatch.setattr(modules, "_TOGETHER", together)
+    data = Example3(samples=40).sample().train
+    fit = method(lr=[0.01, 0.01]).fit(data, steps=5, model=model, record=[0])
+    net = fit.history[0].to_module(1)
+    optimizer = torch.optim.SGD(net.parameters(), lr=0.01)
+    for _ in range(5):
+        h = (data.x if isinstance(net, nn.Linear) else net[:-1](data.x)).unflatten(0, (3, 40))
+        losses = F.binary_cross_entropy_with_logits(net(data.x)[:, 0], data.y, reduction="none")
+        penalty = {
+            CORAL: 3 * (h.mT @ h / 40).var(0, correction=0).sum(),
+            Losses: losses.view(3, 40).var(1, correction=0).sum(),
+        }
+        optimizer.zero_grad()
+        (losses.mean() + penalty[method]).backward()
+        optimizer.step()
+    expected = nn.utils.parameters_to_vector(net.parameters())
+    torch.testing.assert_close(fit.weights[:, 1], expected, atol=1e-5, rtol=1e-4)
+
+
+def test_features_do_not_move_running_statistics_twice():
+    def build(dim, outputs):
+        return nn.Sequential(nn.BatchNorm1d(dim), nn.Linear(dim, outputs))
+
+    fit = CORAL().fit(Example3(samples=40).sample().train, steps=3, model=build)
+    assert fit.to_module()[0].num_batches_tracked == 3

@@ -93,6 +93,9 @@ class Batch:
         """
         weights, history, wanted = optimizer.weights, {}, set(record)
         memory: dict[str, Tensor] = {}
+        # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise each
+        # step would return its tensors to the system, and take a third longer to get them back.
+        torch.empty(31 * 2**20, dtype=torch.uint8)
         for step in range(steps):
             if step in wanted:
                 history[step] = self.predictor(weights.clone())

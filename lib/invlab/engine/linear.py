@@ -87,12 +87,22 @@ class SquaredRisks(LinearRisks):
 class LinearStatistics(Statistics):
     def __init__(self, risks: LinearRisks, weights: Tensor) -> None:
         self._risks = risks
-        self._gradient = risks.gradients(weights)
         self._point = weights
         self.weights = weights.detach().requires_grad_()
 
     def by_row(self) -> RowStatistics:
-        return RowStatistics(Linear(), self.weights, self._risks.rows)
+        return self._by_row
+
+    @cached_property
+    def _by_row(self) -> RowStatistics:
+        # On the same weights, so that `grad` also reaches a penalty on the rows.
+        rows = RowStatistics(Linear(), self.weights, self._risks.rows)
+        rows.progress, rows.memory = self.progress, self.memory
+        return rows
+
+    @cached_property
+    def _gradient(self) -> Tensor:
+        return self._risks.gradients(self._point)
 
     @cached_property
     def risk(self) -> Tensor:

@@ -1,7 +1,6 @@
 """Architectures, as functions of a flat weight vector, so that many can run side by side."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import pairwise
 from typing import Protocol
 
@@ -51,9 +50,9 @@ class MLP:
             # Imported here, so that only this path waits for Numba.
             from invlab.engine.kernels.network import FusedScores
 
-            plain = partial(self._layer_by_layer, x=x, outputs=outputs)
-            return FusedScores.apply(weights, x, (dim, *self.hidden, outputs), plain)
-        return self._layer_by_layer(weights, x, outputs)
+            widths = (dim, *self.hidden, outputs)
+            return FusedScores.apply(weights, x, widths, lambda w: self._layers(w, x, outputs)[0])
+        return self._layers(weights, x, outputs)[0]
 
     def to_module(self, weights: Tensor, outputs: int) -> nn.Module:
         """The same layers in torch's own classes, with these `weights` (P,)."""
@@ -69,7 +68,14 @@ class MLP:
             parameter.data = part.reshape(parameter.shape).clone()
         return module
 
-    def _layer_by_layer(self, weights: Tensor, x: Tensor, outputs: int) -> Tensor:
+    def forward(self, weights: Tensor, x: Tensor, outputs: int) -> tuple[Tensor, Tensor]:
+        """The scores, layer by layer, and the last layer's inputs (B, H, n)."""
+        scores, features = self._layers(weights, x, outputs)
+        if len(features) < len(scores):  # The trials of a linear model share their inputs.
+            features = features.repeat_interleave(len(scores) // len(features), dim=0)
+        return scores, features
+
+    def _layers(self, weights: Tensor, x: Tensor, outputs: int) -> tuple[Tensor, Tensor]:
         _, n, dim = x.shape
         shapes = list(pairwise((dim, *self.hidden, outputs)))
         sizes = [size for inputs, width in shapes for size in (width * inputs, width)]
@@ -79,9 +85,9 @@ class MLP:
             # In the first layer, the trials of a data set share one matrix product.
             matrix = parts[2 * layer].reshape(len(h), -1, inputs)
             bias = parts[2 * layer + 1].reshape(len(h), -1, 1)
-            h = torch.baddbmm(bias, matrix, h)
+            features, h = h, torch.baddbmm(bias, matrix, h)
             h = (h.relu_() if layer < len(self.hidden) else h).view(-1, width, n)
-        return h
+        return h, features
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Self
@@ -11,6 +12,9 @@ from torch import Tensor, nn
 
 from invlab.engine.isolation import isolated
 from invlab.engine.models import MLP, Linear, Model
+
+# Rows times weights, up to which copies run side by side under `torch.vmap`.
+_TOGETHER = 500_000
 
 
 @dataclass(frozen=True)
@@ -85,32 +89,55 @@ class Copies:
         return Module(self.module).initial(dim, outputs, seed)
 
     def scores(self, weights: Tensor, x: Tensor, outputs: int) -> Tensor:
+        return self._run(weights, x, outputs, [])[0]
+
+    def forward(self, weights: Tensor, x: Tensor, outputs: int) -> tuple[Tensor, Tensor]:
+        """The scores, and the inputs (B, H, n) of the last layer with parameters to be called."""
+        seen: list[Tensor] = []
+        with ExitStack() as hooks:
+            for layer in self.module.modules():
+                if list(layer.parameters(recurse=False)):
+                    hook = layer.register_forward_pre_hook(lambda _, given: seen.extend(given[:1]))
+                    hooks.enter_context(hook)
+            scores, *features = self._run(weights, x, outputs, seen)
+        if not features:
+            raise ValueError("The module's layers take no positional input, so it has no features.")
+        return scores, features[0]
+
+    def _run(self, weights: Tensor, x: Tensor, outputs: int, seen: list[Tensor]) -> list[Tensor]:
+        """The scores, and then the last tensor that each pass leaves in `seen`, if any."""
         sets, n, _ = x.shape
         x = x.contiguous().view(sets, n, *self.shape)
 
-        def forward(flat: Tensor, buffers: dict[str, Tensor], rows: Tensor) -> Tensor:
-            found = torch.func.functional_call(self.module, self._named(flat) | buffers, rows)
+        def forward(named: dict[str, Tensor], rows: Tensor) -> list[Tensor]:
+            found = torch.func.functional_call(self.module, named, rows)
             if not isinstance(found, Tensor) or found.numel() != n * outputs:
                 raise ValueError(f"The module must return {outputs} scores for each row.")
-            return found.reshape(n, outputs).T
+            return [values.reshape(n, -1).T for values in (found, *seen[-1:])]
 
-        flat = weights.T.unflatten(0, (sets, -1))
-        buffers = {name: b.unflatten(0, (sets, -1)) for name, b in self.buffers.items()}
-        if self.together:
-            trials = torch.vmap(forward, in_dims=(0, 0, None), randomness="same")
-            return torch.vmap(trials, randomness="same")(flat, buffers, x).flatten(0, 1)
+        named = self._named(weights.T) | self.buffers
+        # Side by side saves Python's time, but costs more than that once the rows are many.
+        if self.together and (n * len(weights) <= _TOGETHER or not x.is_cpu):
+            named = {name: value.unflatten(0, (sets, -1)) for name, value in named.items()}
+            trials = torch.vmap(forward, in_dims=(0, None), randomness="same")
+            return [part.flatten(0, 1) for part in torch.vmap(trials, randomness="same")(named, x)]
         # `.data` keeps one copy's update from counting as a change to the other copies' buffers.
-        each = [
-            forward(w, {name: b[s, t].data for name, b in buffers.items()}, x[s])
-            for s in range(sets)
-            for t, w in enumerate(flat[s])
-        ]
-        return torch.stack(each)
+        own = {
+            k: [b.data for b in v] if k in self.buffers else v.unbind() for k, v in named.items()
+        }
+        each, random = [], torch.get_rng_state()
+        for b in range(weights.shape[1]):
+            torch.set_rng_state(random)  # The same dropout for all, as side by side.
+            each.append(forward({k: v[b] for k, v in own.items()}, x[b * sets // weights.shape[1]]))
+        return [torch.stack(parts) for parts in zip(*each, strict=True)]
+
+    def apart(self) -> Self:
+        """The same copies with buffers of their own."""
+        return replace(self, buffers={name: b.clone() for name, b in self.buffers.items()})
 
     def finished(self) -> Self:
         """The copies as they are now, for prediction."""
-        buffers = {name: b.clone() for name, b in self.buffers.items()}
-        return replace(self, module=copy.deepcopy(self.module).eval(), buffers=buffers)
+        return replace(self.apart(), module=copy.deepcopy(self.module).eval())
 
     def some(self, which: slice) -> Self:
         return replace(self, buffers={name: b[which] for name, b in self.buffers.items()})
@@ -126,10 +153,9 @@ class Copies:
 
     def _named(self, weights: Tensor) -> dict[str, Tensor]:
         named = _trainable(self.module)
-        parts = weights.split([p.numel() for p in named.values()])
-        return {
-            name: part.view(p.shape) for (name, p), part in zip(named.items(), parts, strict=True)
-        }
+        parts = weights.contiguous().split([p.numel() for p in named.values()], dim=-1)
+        pairs = zip(named.items(), parts, strict=True)
+        return {name: part.view(part.shape[:-1] + p.shape) for (name, p), part in pairs}
 
 
 def _trainable(module: nn.Module) -> dict[str, Tensor]:

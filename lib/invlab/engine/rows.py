@@ -11,9 +11,13 @@ from torch import Tensor
 
 from invlab import functional as IF
 from invlab.engine.data import Dataset
-from invlab.engine.models import NARROW, Model
+from invlab.engine.models import MLP, NARROW, Model
+from invlab.engine.modules import Copies
 from invlab.engine.statistics import Statistics
 from invlab.functional import Task
+
+# Up to these sizes, summing by environment is fastest as a product with a matrix of 0 and 1.
+_FEW, _MEMBERS = 32, 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,20 +100,41 @@ class Rows:
         weight = torch.ones_like(self.y) if self.weight is None else self.weight
         return weight / (self.n_envs * self._sums(weight.double())).to(weight).gather(1, self.env)
 
+    @cached_property
+    def compact_influence(self) -> Tensor:
+        """`influence`, as (S, 1) if all rows count alike."""
+        first = self.influence[:, :1]
+        return first if (self.influence == first).all() else self.influence
+
     def targets(self, models: int) -> Tensor:
         """`y` for each of B models, (B, n)."""
         return self.y.unsqueeze(1).expand(-1, models // len(self.y), -1).flatten(0, 1)
 
     def mean(self, values: Tensor) -> Tensor:
-        """The mean of `values` (B, n) in each environment, (E, B)."""
-        if self.n_envs == 1 and self.weight is None:
-            return values.mean(1).unsqueeze(0)
-        values, totals = values.unflatten(0, (len(self.y), -1)), self.counts
+        """The mean of `values` (B, ..., n) in each environment, (E, ..., B)."""
+        sets, n = self.y.shape
+        flat = values.reshape(sets, -1, n)
         if self.weight is not None:
-            values, totals = values * self.weight.unsqueeze(1), self._sums(self.weight)
-        empty = values.new_zeros(*values.shape[:2], self.n_envs)
-        sums = empty.scatter_add(2, self.env.unsqueeze(1).expand_as(values), values)
-        return (sums / totals.unsqueeze(1)).flatten(0, 1).T
+            flat = flat * self.weight.unsqueeze(1)
+        if self.n_envs == 1:
+            sums = flat.sum(2, keepdim=True)
+        elif self.n_envs <= _FEW and sets * n * self.n_envs <= _MEMBERS:
+            sums = flat @ self._members.to(flat).mT
+        else:
+            empty = flat.new_zeros(*flat.shape[:2], self.n_envs)
+            sums = empty.scatter_add(2, self.env.unsqueeze(1).expand_as(flat), flat)
+        means = (sums / self._totals.unsqueeze(1)).reshape(*values.shape[:-1], self.n_envs)
+        return means.transpose(0, -1)
+
+    @cached_property
+    def _members(self) -> Tensor:
+        """1 where a row is in an environment, (S, E, n)."""
+        numbers = torch.arange(self.n_envs, device=self.env.device).unsqueeze(1)
+        return (self.env.unsqueeze(1) == numbers).to(self.x)
+
+    @cached_property
+    def _totals(self) -> Tensor:
+        return self.counts if self.weight is None else self._sums(self.weight)
 
     def _sums(self, values: Tensor) -> Tensor:
         return values.new_zeros(len(self.y), self.n_envs).scatter_add(1, self.env, values)
@@ -126,10 +151,9 @@ class RowStatistics(Statistics):
     """Also gives the per-row `scores` (B, C, n), `losses` (B, n) and `slopes` (B, C, n)."""
 
     def __init__(self, model: Model, weights: Tensor, rows: Rows) -> None:
-        self.weights = weights.detach().requires_grad_()
-        self.rows = rows
+        self.weights = weights if weights.requires_grad else weights.detach().requires_grad_()
+        self.model, self.rows = model, rows
         self.y = rows.targets(weights.shape[1])
-        self.scores = model.scores(self.weights, rows.x, rows.outputs)
         self._shares: Tensor | None = None
 
     def by_row(self) -> Self:
@@ -141,7 +165,7 @@ class RowStatistics(Statistics):
         An environment's mean is then Σ_i share_i · value_i.
         """
         other = copy.copy(self)
-        other._shares = shares
+        other._shares, other.scores = shares, self.scores
         for name in ("risk", "gradient", "scale_slope", "shift_slope", "score_variance"):
             vars(other).pop(name, None)
         return other
@@ -150,7 +174,25 @@ class RowStatistics(Statistics):
         """The mean of `values` (B, n) in each environment, (E, B)."""
         if self._shares is None:
             return self.rows.mean(values)
-        return (self._shares * values.unsqueeze(1)).sum(2).T
+        return torch.einsum("bkn,b...n->k...b", self._shares, values)
+
+    @cached_property
+    def scores(self) -> Tensor:
+        """f, (B, C, n)."""
+        return self.model.scores(self.weights, self.rows.x, self.rows.outputs)
+
+    @cached_property
+    def features(self) -> Tensor:
+        """What the model's last layer reads, (B, H, n). For a linear model, that is x."""
+        if not isinstance(self.model, MLP | Copies):
+            raise ValueError("Only a Linear, an MLP or a torch module has hidden features.")
+        model = self.model
+        if "scores" in vars(self) and isinstance(model, Copies):
+            # A second pass must not move the running statistics again.
+            model = model.apart()
+        scores, features = model.forward(self.weights, self.rows.x, self.rows.outputs)
+        vars(self).setdefault("scores", scores)
+        return features
 
     @cached_property
     def losses(self) -> Tensor:
@@ -158,7 +200,9 @@ class RowStatistics(Statistics):
 
     @cached_property
     def slopes(self) -> Tensor:
-        return IF.row_slopes(self.scores, self.y, self.rows.task)
+        # One data set's labels can broadcast over the models, which saves work.
+        shared = len(self.rows.y) == 1 and self.rows.outputs == 1
+        return IF.row_slopes(self.scores, self.rows.y if shared else self.y, self.rows.task)
 
     @cached_property
     def scale_slopes(self) -> Tensor:
@@ -181,11 +225,11 @@ class RowStatistics(Statistics):
 
     @cached_property
     def shift_slope(self) -> Tensor:
-        return torch.stack([self.mean(slope) for slope in self.slopes.unbind(1)], dim=1)
+        return self.mean(self.slopes)
 
     @cached_property
     def score_variance(self) -> Tensor:
-        return torch.stack([IF.variance(f, self.mean) for f in self.scores.unbind(1)]).mean(0)
+        return IF.variance(self.scores, self.mean).mean(1)
 
     @property
     def squared_scale_slope(self) -> Tensor:
@@ -193,23 +237,23 @@ class RowStatistics(Statistics):
 
     @property
     def squared_shift_slope(self) -> Tensor:
-        return torch.stack([*map(self._squared_mean, self.slopes.unbind(1))], dim=1)
+        return self._squared_mean(self.slopes)
 
     def _squared_mean(self, values: Tensor) -> Tensor:
         if self.rows.drawn is None or self._shares is not None:
             return self.mean(values).square()
-        return IF.unbiased_square(values, self.mean, values.shape[1] // self.rows.n_envs)
+        return IF.unbiased_square(values, self.mean, values.shape[-1] // self.rows.n_envs)
 
     def grad(self, penalty: Tensor | None = None, risk_weight: Tensor | float = 1.0) -> Tensor:
         # Starting from the slopes spares the losses, which cost more than all the rest.
+        sets, models = len(self.rows.y), len(self.y)
         if self._shares is None:
-            influence = self.rows.influence.repeat_interleave(len(self.y) // len(self.rows.y), 0)
+            influence = self.rows.compact_influence.unsqueeze(1)
         else:
-            influence = self._shares.detach().mean(1)
-        scale = torch.as_tensor(
-            risk_weight, dtype=influence.dtype, device=influence.device
-        ).reshape(-1, 1)
-        roots, seeds = [self.scores], [self.slopes.detach() * (scale * influence).unsqueeze(1)]
+            influence = self._shares.detach().mean(1).unflatten(0, (sets, -1))
+        scale = torch.as_tensor(risk_weight).to(influence).expand(models).reshape(sets, -1, 1)
+        roots = [self.scores]
+        seeds = [self.slopes.detach() * (scale * influence).flatten(0, 1).unsqueeze(1)]
         if penalty is not None and penalty.requires_grad:
             roots, seeds = [*roots, penalty], [*seeds, torch.ones_like(penalty)]
         return torch.autograd.grad(roots, self.weights, seeds, retain_graph=True)[0]

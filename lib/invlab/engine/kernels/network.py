@@ -49,14 +49,20 @@ def _sweep(backward: bool, widths: Any, weights: Any, x: Any, scores: Any, scrat
             for layer in range(layers):
                 inputs, width = widths[layer], widths[layer + 1]
                 last = layer == layers - 1
-                for i in range(0 if backward and last else width):
-                    t = fill(w[p + width * inputs + i])
-                    for j in range(inputs):
-                        t = fma(load(units, (first + j) * WIDTH), w[p + i * inputs + j], t)
+                # Units go in pairs, which halves the loads. An odd one out is its own partner.
+                for i in range(0, 0 if backward and last else width, 2):
+                    k, at = min(i + 1, width - 1), np.uintp(p + i * inputs)
+                    to = np.uintp(p + k * inputs)
+                    t, u = fill(w[p + width * inputs + i]), fill(w[p + width * inputs + k])
+                    for j in range(np.uintp(inputs)):
+                        unit = load(units, (first + np.intp(j)) * WIDTH)
+                        t, u = fma(unit, w[at + j], t), fma(unit, w[to + j], u)
                     if last:
                         store(scores, (b * outputs + i) * n + row, t)
+                        store(scores, (b * outputs + k) * n + row, u)
                     else:
                         store(units, (first + inputs + i) * WIDTH, larger(0.0, t))
+                        store(units, (first + inputs + k) * WIDTH, larger(0.0, u))
                 first, p = first + inputs, p + width * (inputs + 1)
             if backward:
                 for i in range(outputs):
@@ -80,12 +86,17 @@ def _propagate(widths: Any, w: Any, above: int, units: Any, deltas: Any, sums: A
     for layer in range(len(widths) - 2, -1, -1):
         inputs, width = widths[layer], widths[layer + 1]
         first, p = above - inputs, p - width * (inputs + 1)
-        for i in range(width):
-            delta = load(deltas, (above + i) * WIDTH)
-            add_dot(sums, (p + width * inputs + i) * PARTIALS, delta, fill(1.0))
+        for i in range(0, width, 2):
+            t, u = load(deltas, (above + i) * WIDTH), load(deltas, (above + i + 1) * WIDTH)
+            paired = i + 1 < width
+            add_dot(sums, (p + width * inputs + i) * PARTIALS, t, fill(1.0))
+            if paired:
+                add_dot(sums, (p + width * inputs + i + 1) * PARTIALS, u, fill(1.0))
             for j in range(inputs):
                 unit = load(units, (first + j) * WIDTH)
-                add_dot(sums, (p + i * inputs + j) * PARTIALS, delta, unit)
+                add_dot(sums, (p + i * inputs + j) * PARTIALS, t, unit)
+                if paired:
+                    add_dot(sums, (p + (i + 1) * inputs + j) * PARTIALS, u, unit)
         for j in range(inputs if layer else 0):
             t = fill(0.0)
             for i in range(width):
