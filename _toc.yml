@@ -33,6 +33,7 @@ parts:
     chapters:
       - file: book/errata
       - file: book/full-protocol
+      - file: book/sweeps
       - file: book/methods
       - file: book/zin-methods
       - file: book/default-zin
