@@ -62,16 +62,16 @@ def _grid(summary: pd.DataFrame, measure: str, digits: int) -> tuple[list[list[s
         )
     if digits < 0:
         raise ValueError(f"digits must be 0 or more, not {digits}.")
-    # A setting is shown where the labels alone would put two searches in one cell, or would
-    # make two unlike searches look comparable.
-    settings = columns.settings(summary)
-    of_problem = [n for n in settings if n in columns.SIZES or n.startswith("problem.")]
-    across = _headings(summary, "problem", of_problem, within="problem")
-    of_method = [n for n in settings if n.startswith("method.")]
-    shared = [n for n in settings if n not in of_problem + of_method]
     labels = summary["method"].map(lambda name: getattr(METHODS.get(name), "label", name))
-    down = _headings(summary.assign(method=labels), "method", of_method, within="method")
-    down = _headings(summary.assign(method=down, problem=across), "method", shared, "problem")
+    settings, table = columns.settings(summary), summary.assign(method=labels, whole=0)
+    of_problem = [n for n in settings if n in columns.SIZES or n.startswith("problem.")]
+    of_method = [n for n in settings if n.startswith("method.")]
+    shared = [n for n in settings if n not in [*of_problem, *of_method, "selection"]]
+    # A setting is shown where two searches would otherwise share a cell, or look comparable.
+    table["problem"] = across = _headings(table, "problem", of_problem, ["problem"])
+    table["method"] = _headings(table, "method", of_method, ["problem", "method"])
+    table["method"] = _headings(table, "method", shared, ["problem"])
+    down = _headings(table, "method", [n for n in settings if n == "selection"], ["whole"])
     cells = {
         at: "diverged" if pd.isna(mean) else f"{mean:.{digits}f} ± {sd:.{digits}f}"
         for at, mean, sd in zip(
@@ -90,8 +90,10 @@ def _grid(summary: pd.DataFrame, measure: str, digits: int) -> tuple[list[list[s
     return grid, caption
 
 
-def _headings(summary: pd.DataFrame, label: str, settings: list[str], within: str) -> pd.Series:
-    """The `label` column, with each setting that differs among the rows of one `within`."""
+def _headings(
+    summary: pd.DataFrame, label: str, settings: list[str], within: list[str]
+) -> pd.Series:
+    """The `label` column, with each setting that differs among rows that are alike `within`."""
     found = summary[label].astype(str)
     for name in settings:
         shown = summary.groupby(within)[name].transform("nunique", dropna=False) > 1
