@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from invlab.engine import MLP, Batch, Dataset, Linear
+from invlab.methods import CollapseWarning
 from invlab.methods.annealed import IRM
 from invlab.methods.eiil import EIIL, JointEIIL
 from invlab.methods.erm import ERM
@@ -20,6 +21,8 @@ RECORD = range(1, STEPS + 1, 5)
 SETTINGS = {"lr": 0.02, "lam": 30.0}
 METHODS = [IRM, GradientZIN, EIIL, JointEIIL]
 
+# A few steps leave ρ as it started.
+pytestmark = pytest.mark.filterwarnings("ignore::invlab.methods.CollapseWarning")
 cases = pytest.mark.parametrize(
     ("task", "model", "batch_size"),
     [
@@ -122,7 +125,10 @@ def test_two_stage_eiil(task, model, batch_size):
 def test_eiil_survives_a_first_stage_without_mistakes():
     x = torch.tensor([[-1.0], [1.0]]).repeat(10, 1)
     data = Dataset(x, (x[:, 0] > 0).float(), "binary")
-    assert EIIL(lr=0.1, lam=1.0).fit(data, steps=100).error(data) == 0
+    with pytest.warns(CollapseWarning, match="one environment.*ERM's mistakes"):
+        fit = EIIL(lr=0.1, lam=1.0).fit(data, steps=100)
+    assert fit.error(data) == 0
+    assert fit.one_environment
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -177,6 +183,22 @@ def test_bad_settings_are_refused(method, z, message):
     data = sample("binary")
     with pytest.raises(ValueError, match=message):
         method.fit(data if z else replace(data, z=None), steps=2)
+
+
+def test_the_irm_convention_weighs_zins_penalty_as_it_does_irms():
+    data = replace(sample("binary"), env=torch.arange(ROWS) % 2)
+    true = F.one_hot(data.env).T.float().unsqueeze(0)
+
+    class Told(GradientZIN):
+        def train(self, batch, steps, record):
+            unused = torch.zeros(1, 1, requires_grad=True)
+            gradient = self.contest(batch, lambda rows: true + 0 * unused, unused, freeze=True)
+            return self.anneal(batch, gradient, steps, record)
+
+    zin, irm = (m(convention="irm", **SETTINGS).fit(data, steps=STEPS) for m in (Told, IRM))
+    assert_close(zin.weights, irm.weights)
+    with pytest.raises(ValueError, match="Choose from: zin, irm"):
+        IRM(convention="v1")
 
 
 def test_the_warm_up_is_a_fraction():

@@ -1,5 +1,6 @@
 """Which columns ZIN finds unstable, and what a model gains or loses without them."""
 
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from invlab.diagnosis import leaks
 from invlab.diagnosis.changes import Change, locate
 from invlab.diagnosis.preparation import Part, Prepared
 from invlab.estimators import ZINClassifier, ZINRegressor, ZINSelector
+from invlab.methods import CollapseWarning
 
 # A column that ZIN keeps is named if its shift is this strong, in nats a row, and this
 # many standard errors from none. Large tables make trivial shifts certain.
@@ -80,7 +82,9 @@ def diagnose(data: Prepared, *, hidden: int = 0, seed: int = 0) -> Diagnosis:
     """Fit ZIN, which is linear or has one layer of `hidden` units, and date what it finds."""
     kind = ZINRegressor if data.task == "regression" else ZINClassifier
     zin = kind(hidden=(hidden,) if hidden else (), random_state=seed)
-    zin.fit(data.train.x, data.train.y, z=data.train.z)
+    # A table with no shift is a finding, which the report gives in its own words.
+    with warnings.catch_warnings(action="ignore", category=CollapseWarning):
+        zin.fit(data.train.x, data.train.y, z=data.train.z)
     unstable, leak = _unstable(zin), leaks.leak(data, seed)
     if data.task == "regression" and leak.alone > 0.01 and unstable.any():
         # A column is not to blame for failing to follow the target's own trend or season.

@@ -1,5 +1,6 @@
 """What the predicting estimators share: standardising, fitting one model, and scoring."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from numbers import Integral
@@ -20,8 +21,9 @@ from invlab.engine.data import as_tensor
 from invlab.engine.isolation import isolated
 from invlab.estimators.exact import solve
 from invlab.estimators.inputs import check_lengths, checked_weights
-from invlab.methods import ERM, METHODS, ZIN, GradientZIN, Method, Oracle, PlainERM
+from invlab.methods import ERM, METHODS, ZIN, CollapseWarning, GradientZIN, Method, Oracle, PlainERM
 from invlab.methods.untuned import environments_differ, tempered
+from invlab.methods.zin.method import NO_ENVIRONMENTS
 
 _FULL_BATCH = 20_000
 # Cells handled at once, so that a large or sparse table is never copied in double precision.
@@ -102,6 +104,9 @@ class BasePredictor(BaseEstimator):
                 method = replace(method, decay=(10 if hidden else 1) / rows)
             descends = hidden or steps or self.batch_size or "lr" not in method.left_open()
             if type(method) is ZIN and not descends:
+                if method.needs_z and not rho:
+                    message = f"zin ended with one environment. {NO_ENVIRONMENTS}"
+                    warnings.warn(message, CollapseWarning, stacklevel=4)
                 return solve(data, found if method.needs_z else None, _value(method, "decay"))
             return method.fit(data, steps=steps, model=model, seed=seed, batch_size=batch_size)
 

@@ -2,6 +2,7 @@
 
 from invlab.methods.annealed import IRM
 from invlab.methods.base import Method
+from invlab.methods.collapse import CollapseWarning
 from invlab.methods.eiil import EIIL, JointEIIL
 from invlab.methods.erm import ERM, Oracle, PlainERM
 from invlab.methods.hrm import HRM
@@ -51,6 +52,7 @@ __all__ = [
     "ZIN",
     "ANDMask",
     "AubinANDMask",
+    "CollapseWarning",
     "GradientZIN",
     "GroupDRO",
     "Hyper",

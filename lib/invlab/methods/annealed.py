@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 
 from invlab.engine import Adam, Batch, Predictor, Statistics
 from invlab.methods.base import Method
+from invlab.methods.collapse import Checked, checked
 from invlab.methods.hyper import Hyper, hyper
 
 
@@ -14,6 +16,10 @@ class Annealed(Method):
     """ERM for a `warmup` fraction of the steps, then (risk + L2 + λ·penalty)/(1 + λ).
 
     The defaults are the authors' for 10,000 steps: their L2 term 0.001·‖w‖² is a `decay` of 0.002.
+
+    `convention="irm"` follows the code of Arjovsky et al. (2019) instead. Over K environments,
+    their penalty is K times as large. It has weight 1 during the warm-up, and afterwards the loss
+    is divided by λ.
     """
 
     steps = 10_000
@@ -21,10 +27,13 @@ class Annealed(Method):
     decay: Hyper = hyper(0.002)
     lam: Hyper = hyper(10_000.0)
     warmup: float = 0.5
+    convention: str = "zin"
 
     def __post_init__(self) -> None:
         if not 0 <= self.warmup <= 1:
             raise ValueError(f"warmup is a fraction of the steps, from 0 to 1, not {self.warmup}.")
+        if self.convention not in ("zin", "irm"):
+            raise ValueError(f"No convention {self.convention!r}. Choose from: zin, irm.")
 
     def strength(self, progress: float) -> Tensor:
         """λ, once the warm-up is over and this fraction of the steps has been taken."""
@@ -42,7 +51,10 @@ class Annealed(Method):
         def direction(stats: Statistics) -> Tensor:
             penalised = stats.progress >= self.warmup
             total = gradient(stats, penalised).addcmul(self.decay, stats.weights.detach())
-            return total / (1 + self.strength(stats.progress)) if penalised else total
+            if not penalised:
+                return total
+            lam = self.strength(stats.progress)
+            return total / (lam.clamp(min=1) if self.convention == "irm" else 1 + lam)
 
         return batch.descend(
             direction, Adam(batch.initial(), self.lr), steps, record, self.schedule
@@ -61,10 +73,21 @@ class IRM(Annealed):
 
     def penalty(self, stats: Statistics) -> Tensor:
         squares = stats.squared_scale_slope
-        return self.strength(stats.progress) / len(squares) ** 2 * squares.sum(0)
+        divisor = len(squares) if self.convention == "irm" else len(squares) ** 2
+        return self.strength(stats.progress) / divisor * squares.sum(0)
 
-    def train(self, batch: Batch, steps: int, record: Sequence[int]) -> Predictor:
+    def train(self, batch: Batch, steps: int, record: Sequence[int]) -> Checked:
+        alone = torch.full((batch.size,), batch.rows.n_envs == 1)
+        cause = "The data have no others. Give them env, or use EIIL or ZIN."
+        return checked(self, self.descend(batch, steps, record), batch, alone, cause)
+
+    def descend(self, batch: Batch, steps: int, record: Sequence[int]) -> Predictor:
+        """Train on the batch's environments."""
+
         def gradient(stats: Statistics, penalised: bool) -> Tensor:
-            return stats.grad(self.penalty(stats) if penalised else None)
+            if penalised:
+                return stats.grad(self.penalty(stats))
+            early = self.convention == "irm"
+            return stats.grad(stats.squared_scale_slope.mean(0) if early else None)
 
         return self.anneal(batch, gradient, steps, record)

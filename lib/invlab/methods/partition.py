@@ -6,9 +6,10 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from invlab.engine import Batch, Model, Predictor
+from invlab.engine import Batch, Model
 from invlab.engine.data import as_tensor
 from invlab.engine.isolation import isolated
+from invlab.methods.collapse import Checked
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +44,21 @@ class Partition:
 
 
 @dataclass(frozen=True, eq=False)
-class PartitionedPredictor(Predictor):
+class PartitionedPredictor(Checked):
     """A predictor that also has the environments which it inferred."""
 
     partition: Partition = field(repr=False)
 
     @classmethod
-    def of(cls, fit: Predictor, partition: Partition) -> Self:
-        frozen = replace(partition, weights=partition.weights.detach())
-        return cls(fit.model, fit.weights, fit.outputs, fit.trials, frozen, history=fit.history)
+    def of(cls, fit: Checked, partition: Partition) -> Self:
+        return cls(**vars(fit), partition=replace(partition, weights=partition.weights.detach()))
+
+    def on(self, index: int) -> Self:
+        """The models of one data set, with their ρ."""
+        rho, own = self.partition, slice(index, index + 1)
+        weights = rho.weights[:, index * self.trials : (index + 1) * self.trials]
+        rho = replace(rho, weights=weights, centre=rho.centre[own], spread=rho.spread[own])
+        return self.of(super().on(index), rho)
 
     @isolated()
     def environments(self, z: Tensor) -> Tensor:

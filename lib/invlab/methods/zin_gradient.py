@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from invlab import functional as IF
-from invlab.engine import Adam, Batch, Predictor, Rows, Statistics
+from invlab.engine import Adam, Batch, Rows, Statistics
 from invlab.engine.models import Glorot
 from invlab.methods.annealed import Annealed
+from invlab.methods.collapse import checked, undivided
 from invlab.methods.hyper import Hyper, hyper
 from invlab.methods.partition import Partition, PartitionedPredictor
 
@@ -18,9 +19,14 @@ class Adversarial(Annealed):
     """The penalty is Σ_k (mean_i ρ_ik·ℓ′_i·f_i)², which ρ ascends by Adam at `partition_lr`.
 
     As in the authors' code, a mini-batch's own square stands for that of all the rows.
+
+    When every environment would scale the scores the same way, as under a strong L2 term, the
+    largest penalty comes from putting all the rows together. With `centred`, ρ ascends the penalty
+    of ℓ′·f less its mean, and so can gain only from differences between environments.
     """
 
     partition_lr: Hyper = hyper(0.001)
+    centred: bool = False
 
     def contest(
         self, batch: Batch, rho: Callable[[Rows], Tensor], weights: Tensor, *, freeze: bool
@@ -40,13 +46,18 @@ class Adversarial(Annealed):
                 if frozen and batch.batch_size is None:
                     stats.memory["frozen"] = shares
             weight, slopes = each.rows.weight, each.scale_slopes
-            if weight is not None:
-                slopes = slopes * weight.repeat_interleave(batch.trials, dim=0)
+            mass = 1 if weight is None else weight.repeat_interleave(batch.trials, dim=0)
+            slopes = slopes if weight is None else slopes * mass
             penalty = IF.partition_penalty(slopes, shares)
-            found = (
-                each.grad(self.strength(stats.progress) * penalty) if penalised else stats.grad()
-            )
+            lam = self.strength(stats.progress) if penalised else 1
+            if self.convention == "irm":
+                found = each.grad(lam * shares.shape[1] * penalty)
+            else:
+                found = each.grad(lam * penalty) if penalised else stats.grad()
             if not frozen:
+                if self.centred:
+                    slopes = slopes.detach()
+                    penalty = IF.partition_penalty(slopes - mass * slopes.mean(1, True), shares)
                 adversary.step(torch.autograd.grad(-penalty.sum(), weights)[0])
             return found
 
@@ -64,11 +75,17 @@ class GradientZIN(Adversarial):
     def needs_z(self) -> bool:
         return True
 
-    def train(self, batch: Batch, steps: int, record: Sequence[int]) -> Predictor:
+    def train(self, batch: Batch, steps: int, record: Sequence[int]) -> PartitionedPredictor:
         if self.hidden < 1:
             raise ValueError(f"hidden must be at least 1, not {self.hidden}.")
         rho = Partition.start(batch, Glorot((self.hidden,)), self.k)
         standardised = zip(batch.data, rho.standardised(batch.rows.z), strict=True)
         batch = replace(batch, data=[replace(data, env=None, z=z) for data, z in standardised])
         gradient = self.contest(batch, lambda rows: rho(rows.z), rho.weights, freeze=True)
-        return PartitionedPredictor.of(self.anneal(batch, gradient, steps, record), rho)
+        fit = self.anneal(batch, gradient, steps, record)
+        cause = (
+            "ρ treats all rows alike. Try centred=True with a larger partition_lr or a longer "
+            "warm-up; if that does not help, z may say nothing about the shift."
+        )
+        alone = undivided(rho(batch.rows.z))
+        return PartitionedPredictor.of(checked(self, fit, batch, alone, cause), rho)

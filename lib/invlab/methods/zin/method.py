@@ -10,15 +10,20 @@ from torch import Tensor
 from invlab.engine import MLP, Adam, Batch, Dataset, Linear, Model, Predictor, Task
 from invlab.engine.isolation import isolated
 from invlab.methods.base import Method
+from invlab.methods.collapse import Checked, checked
 from invlab.methods.hyper import Hyper, LogUniform, hyper
 from invlab.methods.zin.search import ENVIRONMENTS, PENALTY, Shifts, find_shifts
 
 # Φ is a square matrix of this order, at most.
 _WIDEST = 10_000
+NO_ENVIRONMENTS = (
+    "No part of z differs from the rest by more than chance, so the fit is ERM. If you expect a "
+    "shift, try another z or more rows."
+)
 
 
 @dataclass(frozen=True, eq=False)
-class ZINPredictor(Predictor):
+class ZINPredictor(Checked):
     """Predictors of the raw features, each with the `shifts` that it found, or None for λ = 0."""
 
     k: int
@@ -79,8 +84,12 @@ class ZIN(Method):
         history = {
             s: batch.predictor(joined([f.history[s] for f in fits])) for s in fits[0].history
         }
-        shape = (batch.rows.outputs, batch.trials)
-        return ZINPredictor(batch.model, joined(fits), *shape, self.k, [*shifts], history=history)
+        fit = Predictor(
+            batch.model, joined(fits), batch.rows.outputs, batch.trials, history=history
+        )
+        alone = torch.tensor([not (found and found.environments) for found in shifts])
+        fit = checked(self, fit, batch, alone, NO_ENVIRONMENTS)
+        return ZINPredictor(**vars(fit), k=self.k, shifts=[*shifts])
 
     def search(self, data: Dataset, lam: float, seed: int) -> Shifts:
         """`find_shifts` on a data set that has z."""
