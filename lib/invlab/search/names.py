@@ -13,6 +13,7 @@ from invlab.methods.hyper import Default
 from invlab.problems import unit_tests
 from invlab.problems.base import Problem
 from invlab.problems.benchmark import Benchmark
+from invlab.problems.colored_mnist import ColoredMNIST
 from invlab.problems.houses import HousePrices
 from invlab.problems.time_space import Space, Time
 
@@ -22,7 +23,7 @@ T = TypeVar("T")
 
 PROBLEMS: dict[str, type[Benchmark]] = {
     **unit_tests.PROBLEMS,
-    **{problem.name: problem for problem in (Time, Space, HousePrices)},
+    **{problem.name: problem for problem in (Time, Space, HousePrices, ColoredMNIST)},
 }
 """Every problem by name."""
 ALL_PROBLEMS = [name + form for name in unit_tests.PROBLEMS for form in ("", "-scrambled")]
