@@ -48,7 +48,7 @@ sphinx:
       inherited-members: Method, Problem # What these two give is described once, under them.
     autodoc_preserve_defaults: true
     autodoc_inherit_docstrings: false
-    napoleon_google_docstring: false
+    napoleon_use_rtype: false
     napoleon_use_ivar: true
     toc_object_entries_show_parents: hide
     add_module_names: false
@@ -57,9 +57,10 @@ sphinx:
     bibtex_default_style: plain
     html_static_path: [book/_static]
     html_css_files: [invlab.css]
+    html_sidebars: # The source listings are many, and the book's contents are slow to draw.
+      _modules/**: [navbar-logo.html, search-button-field.html]
     html_copy_source: false
     html_show_copyright: false
-    html_show_search_summary: false # Summaries are fetched, which file:// forbids.
     html_theme_options:
       navbar_persistent: [] # Otherwise there are two search boxes, and the phone menu stays shut.
       home_page_in_toc: true

@@ -4,6 +4,7 @@ parts:
   - caption: Start
     chapters:
       - file: book/scorecard
+      - file: book/statements
       - file: book/running
       - file: notebooks/spurious-correlations
       - file: book/notation

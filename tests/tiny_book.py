@@ -17,11 +17,15 @@ table: str = ""  # A file {{path: true}}
 """
 
 REPORTING = """import matplotlib.pyplot as plt
+import pandas as pd
 from invlab import report
 
 figure, axes = plt.subplots()
 axes.plot(taus)
 report.figure(figure, f"A line from {table}.", alt="A line", headline=True)
+rows = pd.DataFrame({"seed": range(seeds), "file": table, "error": 1 / 3})
+report.table(rows.head(2), "Two rows.", headline=True)
+report.download(rows, "rows", "Every row")
 report.say(f"With $n={seeds}$ seeds.")
 report.claim(
     "zin/table-1", statement="Many <seeds>", printed="50", measured=str(seeds),

@@ -1,5 +1,6 @@
 """These tests read the real book, which `make test` builds first."""
 
+import os
 import shutil
 
 import pytest
@@ -24,9 +25,16 @@ def built():
 
 @pytest.fixture(scope="module")
 def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    path = next(filter(None, map(shutil.which, names)), None)
+    """Chromium, or with BROWSER_UNDER_TEST=firefox an ordinary Firefox."""
+    firefox = os.environ.get("BROWSER_UNDER_TEST") == "firefox"
+    names = ["chromium", "chromium-browser", "google-chrome"]
+    path = next(
+        filter(None, map(shutil.which, ["firefox", "firefox-esr"] if firefox else names)), None
+    )
     if not path:
-        pytest.skip("Browser tests need Chromium on the PATH, and there is none.")
+        (pytest.fail if firefox else pytest.skip)("The browser is not on the PATH.")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        if firefox:
+            yield playwright.firefox.launch(executable_path=path, channel="moz-firefox")
+        else:
+            yield playwright.chromium.launch(executable_path=path)

@@ -1,9 +1,11 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 
+import nbformat
 import pytest
 from bs4 import BeautifulSoup
 from tiny_book import REPORTING, ROOT, edit, snapshot, write_chapter
@@ -73,10 +75,11 @@ def test_a_failure_keeps_the_last_good_book_and_the_finished_chapters(sources, c
 
 
 def test_jupyter_book_builds_the_same_book_and_follows_edits(sources):
-    write_chapter(sources, "one", REPORTING)
+    code = "from invlab.report import as_list as listed\nlisted(3), dict(listed=1)"
+    write_chapter(sources, "one", REPORTING, code)
     pieces = ("one-figure-1", "costs", "api-invlab.report.lists")
     includes = "".join(f"```{{include}} _generated/{name}.md\n```\n" for name in pieces)
-    edit(sources / "book/index.md", "# Tiny\n", f"# Tiny\n{includes}")
+    edit(sources / "book/index.md", "# Tiny\n", f"# Tiny\n`as_list(3)`, `list`\n{includes}")
     (sources / "notebooks/helper.py").write_text("NOT_A_CHAPTER = True\n")
     (sources / "notebooks/one.ipynb").write_text("Made by Jupytext, and not a page.")
     program = "from jupyter_book.cli.main import main; main()"
@@ -104,7 +107,11 @@ def test_jupyter_book_builds_the_same_book_and_follows_edits(sources):
     different = {str(name) for name in ours | theirs if ours.get(name) != theirs.get(name)}
     assert different <= {".buildinfo", ".invlab"}  # They hold a hash of Sphinx's settings.
     index = page(sources, "book/index")
-    assert index.img["src"].startswith("data:image/png")
+    assert index.img["src"] == "../_downloads/chapters/one/figure-1.svg"
+    assert (sources / "_build/html/book" / index.img["src"]).read_text().endswith("</svg>\n")
+    _, name = page(sources, "notebooks/one").select("pre a")  # After the import's.
+    assert (name.text, name["href"]) == ("listed", "../book/index.html#invlab.report.lists.as_list")
+    assert [a.text for a in index.select("p > a.invlab-name")] == ["as_list(3)"]
     assert index.select_one("dt[id$=as_list] a[href*='_modules/invlab/report/lists']")
     assert page(sources, "notebooks/one").select_one(".cell_output .math").text == r"\(n=3\)"
 
@@ -127,6 +134,21 @@ def test_jupyter_book_builds_the_same_book_and_follows_edits(sources):
 def test_chapters_are_found_wherever_the_contents_list_them(sources, entries):
     (sources / "_toc.yml").write_text(f"format: jb-book\nroot: book/index\n{entries}")
     assert chapter_names(sources) == ["one", "two"]
+
+
+def test_a_known_repository_gives_links_and_notebooks_that_install_invlab(sources, monkeypatch):
+    monkeypatch.setenv("INVLAB_REPOSITORY", "someone/invlab; rm")
+    assert main(BOOK) == 1
+    monkeypatch.setenv("INVLAB_REPOSITORY", "someone/invlab@abc123")
+    assert main(BOOK) == 0
+    html = (sources / "_build/html/notebooks/one.html").read_text("utf-8")
+    assert 'href="https://github.com/someone/invlab"' in html
+    (branch,) = re.findall(
+        r"colab.research.google.com/github/someone/invlab/blob/(.+)/one.ipynb", html
+    )
+    assert f"HEAD:refs/heads/{branch}" in (ROOT / ".github/workflows/book.yml").read_text("utf-8")
+    notebook = nbformat.read(sources / "_build/html/_downloads/chapters/one.ipynb", 4)
+    assert notebook.cells[1].source.endswith("git+https://github.com/someone/invlab@abc123")
 
 
 def test_two_claims_cannot_share_an_id(sources, capsys):

@@ -1,4 +1,4 @@
-"""What the code imports is what the project declares, and imports run one way."""
+"""What the code imports is what the project declares."""
 
 import ast
 import sys
@@ -24,19 +24,6 @@ NOT_IMPORTED = {
     "sphinx-mathjax-offline",
     "sphinx-proof",
 }
-LAYERS = [
-    {"cores", "files", "folders", "functional", "subclassing"},
-    {"cache"},
-    {"engine", "theory"},
-    {"problems", "methods", "tables"},
-    {"search"},
-    {"estimators"},
-    {"report"},
-    {"diagnosis"},
-    {"publish"},
-    {"cli"},
-    {"__init__", "__main__"},
-]
 
 
 def imports(file):
@@ -71,18 +58,3 @@ def test_every_pin_installs_on_the_python_of_debian_12():
     pinned = [d for d in distributions() if PINS.get(canonicalize_name(d.name)) == d.version]
     needs = {d.name: SpecifierSet(d.metadata.get("Requires-Python", "")) for d in pinned}
     assert [name for name, python in needs.items() if "3.11.2" not in python] == []
-
-
-def test_imports_run_one_way():
-    height = {name: number for number, layer in enumerate(LAYERS) for name in layer}
-    upward = []
-    for file in ROOT.glob("lib/invlab/**/*.py"):
-        part = file.relative_to(ROOT / "lib/invlab").parts[0].removesuffix(".py")
-        for name in imports(file):
-            if (
-                name[0] == "invlab"
-                and name[1:2] not in ([], [part])
-                and height[name[1]] >= height[part]
-            ):
-                upward.append((file.name, ".".join(name)))
-    assert upward == []

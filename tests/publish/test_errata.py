@@ -5,6 +5,7 @@ from bs4 import BeautifulSoup
 
 from invlab.publish import errata, scorecard
 from invlab.publish.kernel import BuildError
+from invlab.publish.summary import Run
 from invlab.report import Claim
 
 
@@ -23,7 +24,7 @@ def claim(id, verdict, erratum="", **rest):
 
 def run(*claims):
     chapter = SimpleNamespace(name="one", title="One", claims=claims)
-    return SimpleNamespace(chapters=[chapter], claims=lambda: {c.id: (chapter, c) for c in claims})
+    return Run("quick", [chapter])
 
 
 BOUND = claim("zin/bound", "corrected", "erratum-bound")
@@ -47,7 +48,7 @@ def test_an_entry_and_its_scorecard_row_link_to_each_other(overview, tmp_path):
     assert [badge.text for badge in shown.select(".invlab-verdict")] == ["corrected"]
     assert "A <statement>" in shown.text
     page, _, target = shown.select("a")[-1]["href"].partition("#")
-    card = BeautifulSoup(scorecard.scorecard(run(BOUND, SIGN)), "html.parser")
+    card = BeautifulSoup(scorecard.scorecard(run(BOUND, SIGN), run()), "html.parser")
     assert page == "scorecard.html"
     assert card.find(id=target).find_parent("tr").find(href="errata.html#erratum-bound")
 
@@ -75,17 +76,27 @@ def test_the_build_fails_if_errata_and_claims_disagree(overview, page, claims, m
 
 def test_our_own_checks_are_counted_and_listed_apart():
     build = run(claim("beyond/idea", "confirmed"), SIGN, claim("zin/other", "confirmed"))
-    totals = BeautifulSoup(scorecard.totals(build), "html.parser")
+    totals = BeautifulSoup(scorecard.totals(build, run()), "html.parser")
     head, confirmed = ([cell.text for cell in row] for row in totals.select("tr")[:2])
     assert (head[1:], confirmed[1:]) == (["The ZIN paper", "Our own checks"], ["2", "1"])
-    papers, _, ours = scorecard.scorecard(build).partition("## Our own checks")
+    papers, _, ours = scorecard.scorecard(build, run()).partition("## Our own checks")
     assert ("beyond/idea" in papers, "beyond/idea" in ours, "zin/" in ours) == (False, True, False)
 
 
-def test_a_stand_in_shows_its_criterion_and_the_recorded_verdict():
-    small = claim("zin/table-1", "stand-in", holds=False, decisive=False)
-    card = scorecard.scorecard(run(small), run(claim("zin/table-1", "confirmed")))
-    text = BeautifulSoup(card, "html.parser").text
-    assert "stand-in (criterion not met)" in text
-    assert "too small to decide" in text
-    assert "Recorded run: confirmed" in text
+def test_the_recorded_verdict_comes_first_and_this_builds_beside_it():
+    build = run(claim("zin/table-1", "stand-in", holds=False, decisive=False), SIGN)
+    recorded = run(claim("zin/table-1", "not-reproduced"), claim("zin/gone", "corrected"))
+    card = BeautifulSoup(scorecard.scorecard(build, recorded), "html.parser")
+    small, new, gone = card.select("tbody tr")
+    assert small.text.startswith("not-reproduced zin/table-1")
+    assert "This build: stand-in (criterion not met) measured This run is too small" in small.text
+    assert "Not recorded" in new.text
+    assert (gone.text.split()[0], gone.a) == ("corrected", None)
+
+    totals = BeautifulSoup(scorecard.totals(build, recorded), "html.parser")
+    assert "2 claims: 0 confirmed, 1 corrected, 1 not reproduced, 0 undecided" in totals.p.text
+    assert [td.text for td in totals.select("td + td")] == ["0 (1)", "1 (0)", "1 (0)", "0 (1)"]
+
+    index = scorecard.statements(build, recorded)
+    assert index.startswith("## The ZIN paper\n\n### Table 1\n")
+    assert 'not-reproduced</span> <a href="../notebooks/one.html#claim-zin-table-1">' in index

@@ -1,5 +1,6 @@
 """Files that are meant to be shared hold no local path."""
 
+import gzip
 import sys
 from html import escape
 from pathlib import Path
@@ -31,6 +32,8 @@ def test_no_output_of_any_command_names_a_local_folder(sources, tmp_path):
     assert main(["book", *options, "-p", "one.table", str(table)]) == 0
 
     shared = snapshot(sources / "_build") | snapshot(sources / "book/_static/recorded")
+    shared |= {name: gzip.decompress(data) for name, data in shared.items() if name.suffix == ".gz"}
+    assert b"sales.csv" in shared[Path("one/rows.csv.gz")]
     for local in (tmp_path, ROOT, sys.prefix, "clients", "/invlab-"):
         assert [name for name, content in shared.items() if str(local).encode() in content] == []
     for name in ("one.html", "one.ipynb", "claims.json", "html/notebooks/one.html", "one/run.json"):

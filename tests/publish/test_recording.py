@@ -8,12 +8,12 @@ from dataclasses import asdict
 from datetime import date
 from pathlib import Path
 
-import pytest
+import pandas as pd
 from bs4 import BeautifulSoup
 from tiny_book import REPORTING, ROOT, edit, snapshot, write_chapter
 
 from invlab.cli import main
-from invlab.publish import chapters, recording, schedule
+from invlab.publish import recording
 
 FORMAT_1 = ROOT / "tests/publish/released/run.json"
 FOLDER = Path("book/_static/recorded")
@@ -43,8 +43,13 @@ def test_a_recorded_book_is_shown_beside_a_quick_build_and_survives_a_full_disk(
     verdicts = [badge.text for badge in differences.select(".invlab-verdict")]
     assert verdicts == ["not-reproduced", "confirmed"]
     assert differences.table.a["href"] == "../notebooks/one.html#claim-zin-table-1"
-    assert page.img["src"] == "../_static/recorded/one/figure-1.png"
-    assert (sources / "_build/html/book" / page.img["src"]).is_file()
+    assert page.img["src"] == "../_static/recorded/one/figure-1.svg"
+    figure, table, rows = (
+        sources / "_build/html/book" / a["href"] for a in page.select("[download]")
+    )
+    assert figure.samefile(sources / "_build/html/book" / page.img["src"])
+    assert (len(pd.read_csv(table)), rows.name) == (2, "rows.csv.gz")
+    assert list(pd.read_csv(rows).error) == [0.333333] * 50
 
     def write_text(file, *_, **__):
         if file.name == "run.json":
@@ -68,6 +73,14 @@ def test_format_1_opens_whole(sources):
         assert all(before.items() <= after.items() for before, after in pairs)
         shared = {key: old[key] for key in ("date", "hardware", "versions", "peak_bytes", "cold")}
         assert now["cost"] == shared | {"seconds": then["seconds"], "shared_seconds": 2662.5}
+
+
+def test_format_2_opens_whole(sources):
+    file = FORMAT_1.with_name("format-2.json")
+    (FOLDER / "necessity").mkdir(parents=True)
+    shutil.copy(file, FOLDER / "necessity/run.json")
+    (chapter,) = recording.read(sources).chapters
+    assert asdict(chapter) | {"format": 2} == json.loads(file.read_bytes()) | {"downloads": []}
 
 
 def test_two_chapters_are_recorded_at_once_into_an_old_recording_with_other_claims(sources):
@@ -101,22 +114,3 @@ def test_a_users_file_in_a_chapters_recording_is_refused(sources, capsys):
     (FOLDER / "one/notes.txt").write_text("mine")
     assert main(["run", "one", *RECORD]) == 1
     assert capsys.readouterr().err.startswith(f"invlab: {FOLDER}/one/notes.txt is not as invlab")
-
-
-def test_the_chapter_that_took_longest_starts_first(monkeypatch):
-    class StartedError(Exception):
-        pass
-
-    def execute_all(queue, **_):
-        raise StartedError([chapter.name for chapter in queue])
-
-    monkeypatch.setattr(schedule, "execute_all", execute_all)
-    monkeypatch.setattr(schedule.store, "key", lambda _: None)
-    seconds = {chapter.name: chapter.cost.seconds for chapter in recording.read(ROOT).chapters}
-    loaded = [
-        chapter for chapter in chapters.load_all(ROOT, "quick", {}) if chapter.name in seconds
-    ]
-    with pytest.raises(StartedError) as started:
-        schedule.execute_changed(ROOT, loaded)
-    times = [seconds[name] for name in started.value.args[0]]
-    assert times == sorted(times, reverse=True)

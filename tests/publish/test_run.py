@@ -105,6 +105,18 @@ def test_a_report_leaves_out_what_is_for_the_book_and_starts_with_its_findings(s
     assert text.index("Finding") < text.index("Show parameters")
 
 
+def test_a_solution_shows_its_answer_and_then_only_the_code_that_computes(sources):
+    code = "from invlab import report\nn = 6 * 7\nreport.say(\n    f'It is {n}.'\n)"
+    write_chapter(sources, "one", code, "report.say('No code.')")
+    edit(sources / "notebooks/one.py", "# %%\n", '# %% tags=["solution"]\n')
+    assert main(RUN) == 0
+    page = BeautifulSoup((sources / "_build/one.html").read_bytes(), "html.parser")
+    assert [" ".join(fold.text.split()[4:]) for fold in page.select(".tag_solution details")] == [
+        "It is 42. from invlab import report n = 6 * 7",
+        "No code.",
+    ]
+
+
 def test_ctrl_c_stops_the_kernel_and_leaves_nothing(sources):
     wait = "import os, time\nopen('p', 'w').write(str(os.getpid()))\nos.rename('p', 'pid')"
     write_chapter(sources, "one", wait + "\ntime.sleep(600)")

@@ -9,6 +9,8 @@ import jupytext
 import nbformat
 import papermill
 import pytest
+from click.testing import CliRunner
+from papermill.cli import papermill as command_line
 from tiny_book import ROOT
 
 from invlab.publish import chapters
@@ -19,7 +21,9 @@ def test_papermill_sees_every_parameter(name, tmp_path):
     file = ROOT / f"notebooks/{name}.py"
     jupytext.write(jupytext.read(file), tmp_path / "chapter.ipynb")
     seen = papermill.inspect_notebook(tmp_path / "chapter.ipynb")
+    help = CliRunner().invoke(command_line, ["--help-notebook", str(tmp_path / "chapter.ipynb")])
     declared = chapters.load(ROOT, name, "quick", {}).parameters
+    assert f"{declared[0].name}: {declared[0].type}" in help.output
     assert list(seen) == [p.name for p in declared]
     for p in declared:
         assert seen[p.name]["inferred_type_name"] == p.type
@@ -39,8 +43,7 @@ def test_papermill_executes_a_theorem_with_other_values(name, tmp_path):
     declared = chapters.load(ROOT, name, "quick", {}).parameters
     numbers = [p for p in declared if p.type == "int" and p.min > -float("inf")]
     values = {p.name: int(p.min) + (p.min == p.quick) for p in numbers}
-    run("jupytext", "--to", "ipynb", ROOT / f"notebooks/{name}.py", "--output", "in.ipynb")
-    assert f"{numbers[0].name}: int" in run("papermill", "--help-notebook", "in.ipynb")
+    jupytext.write(jupytext.read(ROOT / f"notebooks/{name}.py"), tmp_path / "in.ipynb")
     options = [word for pair in values.items() for word in ("-p", *pair)]
     run("papermill", "in.ipynb", "out.ipynb", *options)
 

@@ -3,6 +3,7 @@ from bs4 import BeautifulSoup
 
 from invlab import report
 from invlab.report import display
+from invlab.report.claims import notation
 from invlab.theory import Evidence, analyse, counterexample, examples
 
 LEAKY, CHILD = analyse(examples.leaky_z()), analyse(examples.compensated_child())
@@ -61,3 +62,26 @@ def test_our_own_check_is_not_put_in_a_papers_mouth(claim):
     assert "Our own check" in box.text
     assert "Printed" not in box.text
     assert str(box.sup) == "<sup>n<sub>env</sub></sup>"
+
+
+@pytest.mark.parametrize(
+    ("id", "name"),
+    [
+        ("unit-tests/lemma-a.1", "Lemma A.1 of the unit-tests paper:"),
+        ("zin/table-4/ranking", "Table 4 of the ZIN paper:"),
+    ],
+)
+def test_a_box_has_the_papers_name_for_its_statement(claim, id, name):
+    assert name in claim(id, holds=True).text
+
+
+@pytest.mark.parametrize(
+    ("text", "html"),
+    [
+        ("‖w_spu‖∞ <= 2p_s", "‖w<sub>spu</sub>‖<sub>∞</sub> ≤ 2p<sub>s</sub>"),
+        ("10^−3 X_{1,2}", "10<sup>−3</sup> X<sub>1,2</sub>"),
+        ("weight_decay < year_built", "weight_decay &lt; year_built"),
+    ],
+)
+def test_notation_is_typeset_and_names_are_not(text, html):
+    assert notation(text) == html

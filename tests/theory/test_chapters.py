@@ -24,7 +24,7 @@ def verdicts(monkeypatch):
     def run(chapter, until):
         found = {}
 
-        def keep(html, claim):
+        def keep(html, claim, **_):
             found[claim["id"]] = claim["verdict"]
             if claim["id"] == until:
                 raise Reached

@@ -1,7 +1,12 @@
 """The book's sources, and its chapters as notebooks."""
 
+import ast
 import copy
 import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +21,12 @@ from invlab.publish import parameters
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the sources inside the package; a checkout has them at its root.
 SOURCES = PACKAGE / "_book" if (PACKAGE / "_book").is_dir() else PACKAGE.parents[1]
+# The packages that only compute: importing one reads nothing of a user's, and has no effects.
+COMPUTING = re.compile(
+    "invlab|torch|numpy|scipy|sklearn|pandas|matplotlib|seaborn|bokeh|IPython|math|fractions|copy"
+    "|statistics|itertools|functools|operator|collections|dataclasses|typing|textwrap|re|warnings"
+    "|html|inspect"
+)
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
 
@@ -53,6 +64,30 @@ def tags(cell: NotebookNode) -> list[str]:
 
 def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
     return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def imports(nodes: Iterable[ast.AST]) -> set[str]:
+    """What these nodes import, in full: `a.b` for `from a import b`."""
+    names = set()
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            start = f"{node.module or ''}." if isinstance(node, ast.ImportFrom) else ""
+            names |= {start + alias.name for alias in node.names}
+    return names
+
+
+def shared_imports(chapters: Iterable[Chapter]) -> list[str]:
+    """The computing modules that more than one of the chapters needs."""
+    counts: Counter[str] = Counter()
+    for chapter in chapters:
+        names = set()
+        for cell in code_cells(chapter.source):
+            with suppress(SyntaxError):  # A magic.
+                names |= imports(ast.parse(cell.source).body)
+            if "torch.optim" in cell.source:
+                names.add("torch._dynamo")  # The first optimiser imports it, which takes a second.
+        counts.update(names | {name.rpartition(".")[0] for name in names})
+    return sorted(n for n in counts if counts[n] > 1 and COMPUTING.fullmatch(n.partition(".")[0]))
 
 
 def chapter_names(sources: Path) -> list[str]:

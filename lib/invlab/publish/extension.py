@@ -3,35 +3,51 @@
 import json
 import re
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import nbformat
+from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.config import Config
 
 from invlab.files import check_replaceable, replacing
-from invlab.publish import chapters, outputs, pieces, schedule, summary
+from invlab.publish import (
+    api,
+    chapters,
+    exhibits,
+    outputs,
+    pages,
+    pieces,
+    schedule,
+    search,
+    summary,
+)
 
+THEME = Path(__file__).with_name("theme")
 _INCLUDE = re.compile(r"^(```+|:::+)\{include\} _generated/(\S+)\.md\s+\1$", re.MULTILINE)
-_FOLDS = {"parameters": ("hide-input", "parameters"), "solution": ("hide-cell", "solution")}
-_FOOTER = """```{{admonition}} Run this chapter
-:class: tip
-<a href="../_downloads/chapters/{name}.ipynb" download>Download it as a notebook</a>, or run
-`invlab run {name}` with other [parameters](../book/parameters.md#{name}). This page was computed
-under the {profile} profile.
-```"""
 
 
 def setup(app: Sphinx) -> None:
-    for name in ("autodoc", "napoleon", "viewcode"):
-        app.setup_extension(f"sphinx.ext.{name}")
     app.add_config_value("invlab_profile", "quick", "env")
-    app.add_config_value("invlab_footer", _FOOTER, "env")
     app.add_config_value("invlab_executed", None, "")  # Given by `invlab book` and `invlab run`.
+    app.add_config_value("invlab_alone", False, "env")  # The one page of `invlab run`.
     app.connect("config-inited", _execute)
-    app.connect("autodoc-process-docstring", _plain_text, priority=400)  # Before Napoleon.
-    app.connect("autodoc-skip-member", _foreign, priority=400)
+    app.connect("doctree-resolved", _answers_first)
+    api.setup(app)
+    if not app.config.invlab_alone:
+        search.setup(app)
+        app.connect("config-inited", _theme)
+
+
+def _theme(app: Sphinx, config: Config) -> None:
+    config.templates_path = [*config.templates_path, str(THEME)]
+    config.html_static_path = [*config.html_static_path, str(THEME / "static")]
+    app.add_js_file("page.js")
+    app.add_js_file("search.js")
+    if known := pages.repository():
+        address = f"https://github.com/{known[0]}"
+        buttons = {"use_repository_button": True, "use_issues_button": True}
+        config.html_theme_options |= {"repository_url": address, **buttons}
 
 
 def _execute(app: Sphinx, config: Config) -> None:
@@ -43,23 +59,37 @@ def _execute(app: Sphinx, config: Config) -> None:
     if executed is None:
         executed = schedule.execute_changed(sources, chapters.load_all(sources, profile, {}))
     run = summary.summarise(profile, executed)
-    pages = {f"notebooks/{item.chapter.name}": item for item in executed}
-    others = {f"notebooks/{file.stem}" for file in sources.glob("notebooks/*.py")} - set(pages)
+    items = {f"notebooks/{item.chapter.name}": item for item in executed}
+    others = {f"notebooks/{file.stem}" for file in sources.glob("notebooks/*.py")} - set(items)
     config.exclude_patterns = [*config.exclude_patterns, *(f"{name}.py" for name in others)]
+    files: dict[str, str] = {}
+
+    def keep(chapter: str, name: str, text: str) -> str:
+        if config.invlab_alone:
+            return exhibits.embedded(name, text)
+        files[f"{chapter}/{name}"] = text
+        return f"../_downloads/chapters/{chapter}/{name}"
+
+    shown = {
+        name: exhibits.linked(name, item.records(), partial(keep, name))
+        for item in executed
+        for name in [item.chapter.name]
+    }
 
     def read(_: Sphinx, page: str, text: list[str]) -> None:
-        if item := pages.get(page):
-            footer = config.invlab_footer.format(name=item.chapter.name, profile=profile)
-            text[0] = _folded(item.notebook(), footer)
+        if item := items.get(page):
+            cites = any("{cite" in cell.source for cell in item.chapter.source.cells)
+            references = "## References\n```{bibliography}\n```" * cites
+            footer = references if config.invlab_alone else pages.footer(item.chapter.name, profile)
+            text[0] = pages.page(item, shown[item.chapter.name], footer)
         else:
-            text[0] = _INCLUDE.sub(lambda m: pieces.generate(m[2], sources, executed, run), text[0])
+            generate = partial(pieces.generate, sources, executed, run, shown)
+            text[0] = _INCLUDE.sub(lambda include: generate(include[2]), text[0])
 
     def finish(_: Sphinx, error: Exception | None) -> None:
         if error is None:
-            (html / "_downloads/chapters").mkdir(parents=True, exist_ok=True)
-            for item in executed:
-                file = html / f"_downloads/chapters/{item.chapter.name}.ipynb"
-                nbformat.write(item.notebook(), file)
+            notebooks = {f"{item.chapter.name}.ipynb": pages.download(item) for item in executed}
+            _write_downloads(html, files | notebooks)
             rows = [{"chapter": c.name} | asdict(claim) for c, claim in run.claims().values()]
             with replacing(claims) as scratch:
                 scratch.write_text(json.dumps(rows, indent=1))
@@ -68,36 +98,23 @@ def _execute(app: Sphinx, config: Config) -> None:
     # Sphinx cannot see what outputs depend on, so it reads every page every time.
     app.connect("env-get-outdated", lambda _, env, *changes: env.found_docs)
     app.connect("source-read", read)
-    app.connect("build-finished", finish, priority=900)
+    if not config.invlab_alone:
+        app.connect("build-finished", finish, priority=900)
 
 
-def _folded(notebook: nbformat.NotebookNode, footer: str) -> str:
-    notebook.metadata["language_info"] = {"name": "python", "pygments_lexer": "ipython3"}
-    for cell in chapters.code_cells(notebook):
-        for tag, (fold, noun) in _FOLDS.items():
-            if tag in chapters.tags(cell):
-                cell.metadata.tags = [fold]
-                prompts = {"code_prompt_show": f"Show {noun}", "code_prompt_hide": f"Hide {noun}"}
-                cell.metadata["mystnb"] = prompts
-    notebook.cells.append(nbformat.v4.new_markdown_cell(footer))
-    return nbformat.writes(notebook)
+def _write_downloads(html: Path, files: dict[str, str]) -> None:
+    """Write the chapters' files. Beside them and the recorded ones, put what `page.js` loads."""
+    texts = {html / "_downloads/chapters" / name: text for name, text in files.items()}
+    for file, text in texts.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(text.encode())
+    recorded = [f for f in html.glob("_static/recorded/*/*") if f.suffix in (".svg", ".csv")]
+    for file, text in (texts | {file: file.read_bytes().decode() for file in recorded}).items():
+        script = f"save(document.currentScript.dataset.name, {json.dumps(text)});"
+        file.with_name(f"{file.name}.js").write_text(script)
 
 
-def _foreign(app: Sphinx, kind: str, name: str, member: Any, *_: Any) -> bool | None:
-    """Skip what a class has from other libraries, and the fields, which its signature shows."""
-    module = str(getattr(getattr(member, "fget", member), "__module__", ""))
-    return None if module.startswith("invlab") or name in ("name", "label", "steps") else True
-
-
-def _plain_text(*event: Any) -> None:
-    """Docstrings are text with `code` and indented blocks, so RST's other signs are escaped."""
-    lines, parts = event[-1], []
-    for text in "\n".join(lines).split("\n\n"):
-        if not text.startswith((" ", ">>>")):
-            text = re.sub(r"(`+[^`]*`+|^\S+ : )|[*|]|_\b", _escaped, text, flags=re.MULTILINE)
-        parts.append("::\n\n" * text.startswith(" ") + text)
-    lines[:] = "\n\n".join(parts).split("\n")
-
-
-def _escaped(match: re.Match[str]) -> str:
-    return match[1] or f"\\{match[0]}"
+def _answers_first(app: Sphinx, tree: nodes.document, page: str) -> None:
+    for cell in tree.findall(nodes.container):
+        if "tag_solution" in cell["classes"] and cell.children:
+            cell.children[0].children.reverse()  # Its fold holds the code, then the outputs.

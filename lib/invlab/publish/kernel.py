@@ -4,7 +4,8 @@ import copy
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -12,11 +13,13 @@ from typing import Any
 import papermill
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_client.provisioning import LocalProvisioner
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
 from invlab.folders import cache_folder, data_folder
-from invlab.publish.chapters import Chapter, code_cells, tags
+from invlab.publish import forks
+from invlab.publish.chapters import Chapter, code_cells, shared_imports, tags
 from invlab.publish.privacy import without_paths
 
 
@@ -24,15 +27,32 @@ class BuildError(ValueError):
     """A chapter or a page is at fault; the message says which, and where."""
 
 
+@contextmanager
+def kernels(chapters: Sequence[Chapter], jobs: int) -> Iterator[Callable[[str], type]]:
+    """Yield what `execute` needs to start these chapters' kernels, with `jobs` workers each."""
+    env = {
+        **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+        "INVLAB_JOBS": str(jobs),
+        # Made absolute, because the kernel starts in another folder.
+        "INVLAB_CACHE": str(cache_folder()),
+        "INVLAB_DATA": str(data_folder()),
+    }
+    if sys.platform == "linux" and len(chapters) > 1:  # Elsewhere, it is not safe to fork.
+        with forks.provisioner(shared_imports(chapters), env) as provisioner:
+            yield lambda scratch: _manager(scratch, env, provisioner)
+    else:
+        yield lambda scratch: _manager(scratch, env, LocalProvisioner)
+
+
 def execute(
     chapter: Chapter,
     *,
-    jobs: int,
+    manager: Callable[[str], type],
     folder: Path | None,
     on_cell: Callable[[], Any],
     on_stderr: Callable[[str], Any],
 ) -> tuple[dict[str, Any], list[list[NotebookNode]]]:
-    """Run every cell in `folder` (by default an empty one), with `jobs` worker processes.
+    """Run every cell in `folder` (by default an empty one), in a kernel from `kernels`.
 
     Returns the parameters' values and each code cell's outputs, both without local paths.
     Warnings and progress bars go to `on_stderr` as they come, and not into the outputs.
@@ -63,7 +83,7 @@ def execute(
                 progress_bar=False,
                 start_timeout=300,  # The defaults are too short for a busy machine.
                 iopub_timeout=300,
-                kernel_manager_class=_manager(scratch, jobs),
+                kernel_manager_class=manager(scratch),
                 resources={"metadata": {"path": str(folder or scratch)}},
                 stderr_file=SimpleNamespace(write=on_stderr, flush=lambda: None),
                 on_cell_execute=lambda cell, **_: started.append(cell),
@@ -81,21 +101,14 @@ def execute(
     return tuple(without_paths([chapter.values, outputs], chapter.paths, [Path(scratch)]))
 
 
-def _manager(scratch: str, jobs: int) -> type[AsyncKernelManager]:
+def _manager(scratch: str, env: dict[str, str], provisioner: Callable[..., Any]) -> type:
     """A kernel manager that ignores installed kernelspecs and IPython profiles."""
-    env = {
-        **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
-        "INVLAB_JOBS": str(jobs),
-        "IPYTHONDIR": scratch,
-        # Made absolute, because the kernel starts in another folder.
-        "INVLAB_CACHE": str(cache_folder()),
-        "INVLAB_DATA": str(data_folder()),
-    }
+    env = env | {"IPYTHONDIR": scratch}
     spec = KernelSpec(
         argv=[
-            *(sys.executable, "-P", "-X", "utf8", "-X", "frozen_modules=off"),
-            *("-m", "ipykernel_launcher", "-f", "{connection_file}"),
+            *(*forks.PYTHON, "-m", "ipykernel_launcher", "-f", "{connection_file}"),
             "--log-level=CRITICAL",  # A normal shutdown sometimes logs an error.
+            "--HistoryManager.enabled=False",
         ],
         env={name: value.replace("$", "$$") for name, value in env.items()},  # Read as templates.
         language="python",
@@ -109,5 +122,6 @@ def _manager(scratch: str, jobs: int) -> type[AsyncKernelManager]:
                 # Sockets in a private folder: kernels that start together race for TCP ports.
                 options |= {"transport": "ipc", "ip": f"{scratch}/kernel"}
             super().__init__(**options)
+            self.provisioner = provisioner(kernel_spec=spec, parent=self)
 
     return Manager

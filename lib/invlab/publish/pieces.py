@@ -7,10 +7,15 @@ from invlab.publish.kernel import BuildError
 from invlab.publish.summary import Executed, Run
 
 
-def generate(name: str, sources: Path, executed: list[Executed], run: Run) -> str:
+def generate(
+    sources: Path, executed: list[Executed], run: Run, shown: dict[str, list[str]], name: str
+) -> str:
+    """The piece `name`, as Markdown. `shown` is the HTML of what each chapter displayed."""
     match name.split("-", 1):
         case ["totals"]:
-            return scorecard.totals(run)
+            return scorecard.totals(run, recording.read(sources))
+        case ["statements"]:
+            return scorecard.statements(run, recording.read(sources))
         case ["scorecard"]:
             return scorecard.scorecard(run, recording.read(sources))
         case ["errata"] | ["erratum", _]:
@@ -25,10 +30,9 @@ def generate(name: str, sources: Path, executed: list[Executed], run: Run) -> st
             return reference.command(command)
         case ["api", module]:
             return f"```{{eval-rst}}\n.. automodule:: {module}\n   :members:\n```\n"
-    for item in executed:
-        for kind, marker in (("figure", "<img "), ("table", "<table ")):
-            shown = [html for _, html in item.records() if marker in html]
-            for number, html in enumerate(shown, 1):
-                if name == f"{item.chapter.name}-{kind}-{number}":
+    for chapter, exhibits in shown.items():
+        for kind, marker in (("figure", '<div class="invlab-figure">'), ("table", "<table ")):
+            for number, html in enumerate((html for html in exhibits if marker in html), 1):
+                if name == f"{chapter}-{kind}-{number}":
                     return markup.block(html)
     raise BuildError(f"A page includes _generated/{name}.md, which the build does not generate.")

@@ -4,12 +4,20 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from html import escape
 from pathlib import Path
 from typing import Any
 
 from invlab.folders import cache_folder, data_folder
+
+_SPELLINGS: list[Callable[[str], str]] = [
+    str,
+    escape,
+    lambda text: escape(text, quote=False),  # In a table's cell.
+    lambda text: text.replace('"', '""'),  # In a CSV file.
+    lambda text: repr(text)[1:-1],
+]
 
 
 def without_paths(content: Any, inputs: Iterable[str], folders: Iterable[Path]) -> Any:
@@ -23,7 +31,7 @@ def without_paths(content: Any, inputs: Iterable[str], folders: Iterable[Path]) 
         spell(str(form)): spell(name)
         for path, name in short.items()
         for form in (path, path.resolve())
-        for spell in (str, escape, lambda text: repr(text)[1:-1])
+        for spell in _SPELLINGS
         if form.name
     }
     longest_first = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))

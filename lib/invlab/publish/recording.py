@@ -1,24 +1,25 @@
-"""The recorded run in the sources: a folder for each chapter, with its results and figures."""
+"""The recorded run in the sources: a folder for each chapter, with its results and files."""
 
-import base64
+import gzip
 import json
-import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from invlab.publish import outputs
+from invlab.publish import exhibits, outputs
 from invlab.publish.chapters import PACKAGE, Chapter, chapter_names
-from invlab.publish.summary import ChapterRun, Cost, Run
+from invlab.publish.summary import ChapterRun, Cost, Executed, Run, summarise
 from invlab.report import Claim
 
 _FOLDER = "book/_static/recorded"
 
 
 @contextmanager
-def of(sources: Path, profile: str, chapters: list[Chapter]) -> Iterator[Callable[[Run], None]]:
+def of(
+    sources: Path, profile: str, chapters: list[Chapter]
+) -> Iterator[Callable[[list[Executed]], None]]:
     """Yield a function that records `chapters`. What could be refused is refused on entry."""
     if chapters and profile != "paper":
         raise ValueError("Only a run of the full protocol is recorded: add --profile paper.")
@@ -31,22 +32,29 @@ def of(sources: Path, profile: str, chapters: list[Chapter]) -> Iterator[Callabl
             folder.parent.mkdir(parents=True, exist_ok=True)
             folders[chapter.name] = stack.enter_context(outputs.folder(folder))
 
-        def keep(run: Run) -> None:
-            for chapter in run.chapters:
-                if chapter.name in folders:
-                    _write(chapter, folders[chapter.name])
+        def keep(executed: list[Executed]) -> None:
+            for done, run in zip(executed, summarise(profile, executed).chapters, strict=True):
+                if run.name in folders:
+                    _write(run, done.records(), folders[run.name])
 
         yield keep
 
 
-def _write(chapter: ChapterRun, empty: Path) -> None:
-    def extract(match: re.Match[str]) -> str:
-        figure = empty / f"figure-{len(list(empty.iterdir())) + 1}.png"
-        figure.write_bytes(base64.b64decode(match[1]))
-        return f"../_static/recorded/{chapter.name}/{figure.name}"
+def _write(chapter: ChapterRun, records: list[tuple[dict[str, Any], str]], empty: Path) -> None:
+    headlines = [(record, html) for record, html in records if record.get("headline")]
+    downloads = [(record, html) for record, html in records if "name" in record]
+    long = {f"{record['name']}.csv" for record, _ in downloads}
 
-    text = json.dumps({"format": 2} | asdict(chapter), indent=1, ensure_ascii=False)
-    text = re.sub(r"data:image/png;base64,([\w+/=]+)", extract, text)
+    def keep(name: str, text: str) -> str:
+        content = text.encode()
+        if name in long:
+            name, content = f"{name}.gz", gzip.compress(content, mtime=0)
+        (empty / name).write_bytes(content)
+        return f"../_static/recorded/{chapter.name}/{name}"
+
+    shown = exhibits.linked(chapter.name, headlines + downloads, keep)
+    whole = replace(chapter, headlines=shown[: len(headlines)], downloads=shown[len(headlines) :])
+    text = json.dumps({"format": 3} | asdict(whole), indent=1, ensure_ascii=False)
     (empty / "run.json").write_text(f"{text}\n", encoding="utf-8")
 
 
@@ -63,7 +71,8 @@ def read(sources: Path) -> Run:
 def _chapter(item: dict[str, Any]) -> ChapterRun:
     claims, cost = [Claim(**claim) for claim in item["claims"]], Cost(**item["cost"])
     name, title, parameters = item["name"], item["title"], item["parameters"]
-    return ChapterRun(name, title, parameters, claims, item["headlines"], cost)
+    downloads = item.get("downloads", [])  # Formats 1 and 2 have none.
+    return ChapterRun(name, title, parameters, claims, cost, item["headlines"], downloads)
 
 
 def _from_format_1(run: dict[str, Any]) -> list[dict[str, Any]]:

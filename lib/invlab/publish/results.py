@@ -37,14 +37,14 @@ def full_protocol(recorded: Run, build: Run) -> str:
     if not recorded.chapters:
         return "No run has been recorded in these sources yet.\n"
     parts = [
-        f"## The recorded verdicts\n\n{totals(recorded)}",
+        f"## The recorded verdicts\n\n{totals(build, recorded)}",
         f"## Verdicts that differ from this build\n\n{differences(recorded, build)}",
     ]
     for chapter in recorded.chapters:
-        if chapter.headlines or chapter.claims:
+        if chapter.headlines or chapter.claims or chapter.downloads:
             values = ", ".join(f"{name} = {value!r}" for name, value in chapter.parameters.items())
             note = f"Recorded on {chapter.cost.date}, with {escape(values)}."
-            parts += [f"## {chapter.title}\n\n", *map(block, chapter.headlines)]
+            parts += [f"## {chapter.title}\n\n", *map(block, chapter.headlines + chapter.downloads)]
             parts.append(block(f'<p class="invlab-budget">{note}</p>'))
             if chapter.claims:
                 parts.append(f"```{{dropdown}} Recorded claims\n{claims_table(chapter)}```\n\n")

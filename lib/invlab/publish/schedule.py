@@ -1,11 +1,11 @@
 """Executing chapters side by side, one to a core."""
 
-import math
 import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,15 @@ from tqdm import tqdm
 
 from invlab.folders import cache_folder
 from invlab.machine import default_jobs
-from invlab.publish import recording, store
-from invlab.publish.chapters import Chapter, code_cells
-from invlab.publish.kernel import BuildError, execute
+from invlab.publish import progress, store
+from invlab.publish.chapters import Chapter
+from invlab.publish.kernel import BuildError, execute, kernels
 from invlab.publish.summary import Executed, cost_here
 
-_BAR = "{n}/{total} cells |{bar:10}| {elapsed}{postfix}"
 
-
-def execute_changed(sources: Path, chapters: list[Chapter]) -> list[Executed]:
+def execute_changed(
+    sources: Path, chapters: list[Chapter], meanwhile: Callable[[], Any] = lambda: None
+) -> list[Executed]:
     """Every chapter with its outputs, from the cache where nothing has changed."""
     keys = {chapter.name: store.key(chapter) for chapter in chapters}
     done = {c.name: old for c in chapters if (key := keys[c.name]) and (old := store.load(c, key))}
@@ -36,24 +36,26 @@ def execute_changed(sources: Path, chapters: list[Chapter]) -> list[Executed]:
         if (key := keys[name]) and key == store.key(executed.chapter):
             store.save(executed, key)
 
-    # The longest start first, so that no core is left with a long one at the end.
-    seconds = {chapter.name: chapter.cost.seconds for chapter in recording.read(sources).chapters}
-    queue = sorted(chapters, key=lambda chapter: -seconds.get(chapter.name, math.inf))
-    execute_all([chapter for chapter in queue if chapter.name not in done], on_done=keep)
+    changed = [chapter for chapter in chapters if chapter.name not in done]
+    execute_all(sources, changed, on_done=keep, meanwhile=meanwhile)
     return [done[chapter.name] for chapter in chapters]
 
 
 def execute_all(
+    sources: Path,
     chapters: Sequence[Chapter],
     *,
     folder: Path | None = None,
     on_done: Callable[[Executed], Any] = lambda _: None,
+    meanwhile: Callable[[], Any] = lambda: None,
 ) -> list[Executed]:
     """Execute every chapter, even if some fail; then raise for those that did."""
     at_once = min(default_jobs(), len(chapters)) or 1
     jobs = default_jobs() // at_once
-    cells = sum(len(code_cells(chapter.source)) for chapter in chapters)
-    bar = tqdm(total=cells, bar_format=_BAR, disable=None, leave=False)
+    seconds = progress.expected_seconds(sources, chapters)
+    # The longest start first, so that no core is left with a long one at the end.
+    chapters = sorted(chapters, key=lambda chapter: -seconds[chapter.name])
+    bar = progress.Bar(chapters, seconds, at_once)
     cold = not any(cache_folder().glob("*"))
     peak_bytes = 0
 
@@ -65,21 +67,27 @@ def execute_all(
                 tqdm.write(f"{chapter.name}: {text.strip()}", sys.stderr)
 
         tell("started")
-        start = time.perf_counter()
+        task = bar.tasks[chapter.name]
+        task.start = time.monotonic()
+        on_cell = partial(bar.cell_done, chapter.name)
         try:
-            shown = execute(chapter, jobs=jobs, folder=folder, on_cell=bar.update, on_stderr=tell)
+            shown = execute(chapter, manager=start, folder=folder, on_cell=on_cell, on_stderr=tell)
         except BuildError:
             tell("failed")
             raise
-        cost = cost_here(jobs, time.perf_counter() - start, peak_bytes, cold)
+        finally:
+            task.end = time.monotonic()
+        cost = cost_here(jobs, task.end - task.start, peak_bytes, cold)
         on_done(executed := Executed(chapter, *shown, cost))
         tell(f"done in {cost.seconds:.0f} s")
         return executed
 
-    with bar, ThreadPoolExecutor(at_once) as pool:
+    with bar, kernels(chapters, jobs) as start, ThreadPoolExecutor(at_once) as pool:
         futures = [pool.submit(run, chapter) for chapter in chapters]
         try:
+            meanwhile()
             while wait(futures, timeout=0.5).not_done:
+                bar.refresh()
                 theirs = _for_each_child(lambda child: child.memory_info().rss)
                 peak_bytes = max(peak_bytes, psutil.Process().memory_info().rss + sum(theirs))
         except KeyboardInterrupt:

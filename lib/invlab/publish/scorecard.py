@@ -1,11 +1,13 @@
-"""The claims of a run as tables: totals, the scorecard, and where two runs differ."""
+"""The claims of a run as tables: totals, the scorecard, and where two runs differ.
+
+The verdict of record is the recorded run's, under the full protocol. A build's stands beside it.
+"""
 
 from collections import Counter
-from collections.abc import Iterable
 from html import escape
 from typing import get_args
 
-from invlab.publish.markup import link, table
+from invlab.publish.markup import block, link, table
 from invlab.publish.summary import ChapterRun, Run
 from invlab.report import Claim, Verdict
 from invlab.report.claims import anchor, badge, notation
@@ -17,30 +19,88 @@ _SOURCES = {
 }
 
 
-def totals(run: Run) -> str:
+def totals(build: Run, recorded: Run) -> str:
     """How many claims of each paper got each verdict, and apart from them our own."""
-    counts = Counter(
-        (_SOURCES.get(id.partition("/")[0], "Other sources"), claim.verdict)
-        for id, (_, claim) in run.claims().items()
-    )
-    present = {source for source, _ in counts}
+    runs = [run for run in (recorded, build) if run.claims()] or [build]
+    counts = [
+        Counter(
+            (_SOURCES.get(id.partition("/")[0], "Other sources"), claim.verdict)
+            for id, (_, claim) in run.claims().items()
+        )
+        for run in runs
+    ]
+    present = {source for count in counts for source, _ in count}
     sources = [source for source in (*_SOURCES.values(), "Other sources") if source in present]
-    rows = [[badge(v), *(str(counts[source, v]) for source in sources)] for v in get_args(Verdict)]
-    return table(["Verdict", *sources], rows)
+    cell = "<strong>{}</strong>" + ' <span class="invlab-budget">({})</span>' * len(runs[1:])
+    rows = [
+        [
+            badge(verdict),
+            *(cell.format(*(c[source, verdict] for c in counts)) for source in sources),
+        ]
+        for verdict in get_args(Verdict)
+    ]
+    theirs = Counter(claim.verdict for _, claim in runs[0].claims().values() if not claim.ours)
+    this = f"this build, under the {build.profile} profile"
+    text = (
+        f"In {'the recorded run of the full protocol' if runs[0] is recorded else this}, "
+        f"of the papers’ {theirs.total()} claims: <strong>{theirs['confirmed']} confirmed, "
+        f"{theirs['corrected']} corrected, {theirs['not-reproduced']} not reproduced, "
+        f"{theirs['stand-in']} undecided or on stand-in data</strong>."
+    )
+    text += f" In brackets are the counts of {this}." * len(runs[1:])
+    return block(f"<p>{text}</p>") + table(["Verdict", *sources], rows)
 
 
-def scorecard(run: Run, recorded: Run | None = None) -> str:
-    """The papers' claims under their chapters, and then our own.
+def scorecard(build: Run, recorded: Run) -> str:
+    """The papers' claims under their chapters, and then our own."""
+    now, then = build.claims(), recorded.claims()
+    titles = {chapter.name: chapter.title for chapter in recorded.chapters + build.chapters}
+    parts: dict[str, list[list[str]]] = {c.title: [] for c in build.chapters}
+    ours: list[list[str]] = []
+    for id in now | then:
+        chapter, claim = now.get(id) or then[id]
+        first, sides = then.get(id, (chapter, claim))[1], []
+        if id in then:
+            sides.append(f"<em>Full protocol:</em> {_measured(first)}")
+        if id not in now:
+            sides.append("<em>This build</em> does not check it.")
+        elif id in then and (claim.verdict, claim.measured) == (first.verdict, first.measured):
+            sides.append("<em>This build:</em> the same.")
+        else:
+            name = "This build" if id in then else "Not recorded. This build"
+            verdict = badge(claim.verdict, claim.holds)
+            sides.append(f"<em>{name}:</em> {verdict} {_measured(claim)}")
+        name = _name(chapter, claim) + _erratum(claim) if id in now else _name(None, claim)
+        row = _row(first, name, "".join(f"<p>{side}</p>" for side in sides))
+        (ours if claim.ours else parts.setdefault(titles[chapter.name], [])).append(row)
+    return "".join(
+        f"## {title}\n\n" + table(["Claim", expectation, "Measured"], rows, "invlab-rows")
+        for expectation, group in (("Printed", parts), ("Expected", {_SOURCES["beyond"]: ours}))
+        for title, rows in group.items()
+        if rows
+    )
 
-    A stand-in is shown with its verdict in the `recorded` run, if that decided it.
-    """
-    parts = []
-    for chapter in run.chapters:
-        if theirs := [(chapter, claim) for claim in chapter.claims if not claim.ours]:
-            parts.append(f"## {chapter.title}\n\n{_table(theirs, 'Printed', recorded)}")
-    if ours := [(chapter, claim) for chapter, claim in run.claims().values() if claim.ours]:
-        parts.append(f"## {_SOURCES['beyond']}\n\n{_table(ours, 'Expected', recorded)}")
-    return "".join(parts)
+
+def statements(build: Run, recorded: Run) -> str:
+    """Each paper's numbered statements, tables and figures, with the checks of each."""
+    papers: dict[str, dict[str, list[str]]] = {}
+    then = recorded.claims()
+    for id, (chapter, claim) in build.claims().items():
+        if claim.source:
+            paper, name = claim.source
+            verdict = badge(then.get(id, (chapter, claim))[1].verdict)
+            check = f'<a href="../notebooks/{chapter.name}.html#{anchor(id)}">'
+            lines = papers.setdefault(paper, {}).setdefault(name, [])
+            where = f"<p>In {link(chapter.name, chapter.title)}:</p>"
+            lines += [where] * (where not in lines)
+            lines.append(
+                f"<p>{verdict} {check}{notation(claim.statement)}</a>{_erratum(claim)}</p>"
+            )
+    return "".join(
+        f"## The {paper}\n\n"
+        + "".join(f"### {name}\n\n{block(''.join(names[name]))}" for name in sorted(names))
+        for paper, names in papers.items()
+    )
 
 
 def differences(recorded: Run, build: Run) -> str:
@@ -66,26 +126,24 @@ def differences(recorded: Run, build: Run) -> str:
 
 
 def claims_table(chapter: ChapterRun) -> str:
-    return _table([(chapter, claim) for claim in chapter.claims], "Printed")
-
-
-def _table(
-    claims: Iterable[tuple[ChapterRun, Claim]], expectation: str, recorded: Run | None = None
-) -> str:
     rows = [
-        [
-            f'<span id="{anchor(claim.id)}"></span>{badge(claim.verdict, claim.holds)} '
-            f"{_name(chapter, claim)}{_erratum(claim)}",
-            f"<small>{expectation}</small> {notation(claim.printed)}",
-            f"<small>Measured</small> {_measured(claim)}{_decided(claim, recorded)}",
-        ]
-        for chapter, claim in claims
+        _row(claim, _name(chapter, claim), f"<small>Measured</small> {_measured(claim)}")
+        for claim in chapter.claims
     ]
-    return table(["Claim", expectation, "Measured"], rows, "invlab-rows")
+    return table(["Claim", "Printed", "Measured"], rows, "invlab-rows")
 
 
-def _name(chapter: ChapterRun, claim: Claim) -> str:
-    return f"{link(chapter.name, claim.id, '#' + anchor(claim.id))}<br>{notation(claim.statement)}"
+def _row(claim: Claim, name: str, measured: str) -> list[str]:
+    return [
+        f'<span id="{anchor(claim.id)}"></span>{badge(claim.verdict, claim.holds)} {name}',
+        f"<small>{'Expected' if claim.ours else 'Printed'}</small> {notation(claim.printed)}",
+        measured,
+    ]
+
+
+def _name(chapter: ChapterRun | None, claim: Claim) -> str:
+    id = link(chapter.name, claim.id, f"#{anchor(claim.id)}") if chapter else escape(claim.id)
+    return f"{id}<br>{notation(claim.statement)}"
 
 
 def _erratum(claim: Claim) -> str:
@@ -98,10 +156,3 @@ def _measured(claim: Claim) -> str:
     notes += ["This run is too small to decide."] * (not claim.decisive)
     spans = (f' <span class="invlab-budget">{escape(note)}</span>' for note in notes)
     return notation(claim.measured) + "".join(spans)
-
-
-def _decided(claim: Claim, recorded: Run | None) -> str:
-    _, then = (recorded.claims() if recorded else {}).get(claim.id, (None, claim))
-    if claim.verdict != "stand-in" or then.verdict == "stand-in":
-        return ""
-    return f'<br><a href="full-protocol.html">Recorded run</a>: {badge(then.verdict)}'

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from invlab.files import check_replaceable, replacing
-from invlab.publish import chapters, outputs, recording, schedule, standalone, summary
+from invlab.publish import chapters, outputs, recording, schedule, standalone
 
 
 def run_chapter(
@@ -34,8 +34,8 @@ def run_chapter(
 
     check()
     with recording.of(sources, profile, [chapter] if record else []) as keep:
-        (executed,) = schedule.execute_all([chapter], folder=Path.cwd())
-        keep(summary.summarise(profile, [executed]))
+        (executed,) = schedule.execute_all(sources, [chapter], folder=Path.cwd())
+        keep([executed])
     html = standalone.page(sources, executed, report=len(kept) < len(cells))
     with replacing(page) as new_page, replacing(notebook) as new_notebook:
         new_page.write_bytes(outputs.signed_page(html))

@@ -8,14 +8,16 @@ from pathlib import Path
 from bs4 import BeautifulSoup, Tag
 
 from invlab.publish import book
+from invlab.publish.extension import THEME
 from invlab.publish.summary import Executed
 
 _MATHJAX = "sphinx-mathjax-offline/static/mathjax/tex-svg-full.js"  # Needs no font files.
+_ANYWHERE = ("http:", "https:", "data:")
 _PAGE = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title}</title><style>{style}</style></head>
-<body><main>{body}</main>{script}</body></html>
+<body><main>{body}</main><script>{behaviour}</script>{script}</body></html>
 """
 
 
@@ -25,7 +27,6 @@ def page(sources: Path, executed: Executed, *, report: bool) -> str:
     A `report` starts with its findings, so its parameters and folded code go to the end.
     """
     name = f"notebooks/{executed.chapter.name}"
-    cites = any("{cite" in cell.source for cell in executed.chapter.source.cells)
     config = book.configuration(sources)
     absent = ("sphinx-mathjax-offline", "sphinx_external_toc")
     del config["external_toc_path"], config["external_toc_exclude_missing"]
@@ -39,7 +40,8 @@ def page(sources: Path, executed: Executed, *, report: bool) -> str:
         # The rest of the book is absent, so references to it become plain text.
         "suppress_warnings": ["myst", "ref"],
         "invlab_executed": [executed],
-        "invlab_footer": "## References\n```{{bibliography}}\n```" * cites,
+        "invlab_alone": True,
+        "html_static_path": [],
     }
     with tempfile.TemporaryDirectory(prefix="invlab-") as scratch:
         book.render(sources, Path(scratch, "html"), config)
@@ -48,11 +50,12 @@ def page(sources: Path, executed: Executed, *, report: bool) -> str:
     _detach(body)
     if report:
         body.extend(body.select(".cell.tag_hide-input:not(:has(.cell_output))"))
-    styles = [sources / "book/_static/invlab.css", Path(__file__).with_name("standalone.css")]
+    styles = [sources / "book/_static/invlab.css", THEME / "standalone.css"]
     return _PAGE.format(
         title=escape(executed.chapter.title),
         style="".join(path.read_text(encoding="utf-8") for path in styles),
         body=body,
+        behaviour=(THEME / "static/page.js").read_text(encoding="utf-8"),
         script=_mathjax() if body.select_one(".math") else "",
     )
 
@@ -61,7 +64,7 @@ def _detach(body: Tag) -> None:
     """Replace what needs the rest of the book: links into it, and its script for folding."""
     ids = {f"#{tag['id']}" for tag in body.select("[id]")}
     for link in body.select("a[href]"):
-        if link["href"] not in ids and not str(link["href"]).startswith(("http:", "https:")):
+        if link["href"] not in ids and not str(link["href"]).startswith(_ANYWHERE):
             link.unwrap()
     for box in body.select(".dropdown"):
         box.name = "details"

@@ -12,15 +12,10 @@ from importlib.metadata import distributions
 
 from invlab.cache import Cache, digest, library_digest
 from invlab.folders import cache_folder, data_folder
-from invlab.publish.chapters import Chapter, code_cells, tags
+from invlab.publish.chapters import COMPUTING, Chapter, code_cells, imports, tags
 from invlab.publish.summary import Cost, Executed
 
 _KEPT = 4  # Entries a chapter: both profiles, and a couple of experiments.
-_COMPUTING = re.compile(
-    "invlab|torch|numpy|scipy|sklearn|pandas|matplotlib|seaborn|bokeh|IPython|math|fractions|copy"
-    "|statistics|itertools|functools|operator|collections|dataclasses|typing|textwrap|re|warnings"
-    "|html|inspect"
-)
 _DYNAMIC = ("__import__", "eval", "exec", "get_ipython")
 # A path that leaves the current folder, an address, or the module:Name of a user's method.
 _OUTSIDE = re.compile(r"([/~]|\.\.[/\\]|\w:[/\\]|\w+://|[A-Za-z_][\w.]*:[A-Za-z_]\w*$)")
@@ -36,7 +31,9 @@ def key(chapter: Chapter) -> str | None:
     files = [data_folder() / name for name in sorted(names)]
     ours = [file for file in files if file.is_file() and cache_folder() not in file.parents]
     data = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in ours]
-    packages = sorted({f"{package.name} {package.version}" for package in distributions()})
+    # Not `package.version`: to parse every package's description takes a quarter of a second.
+    heads = (p.read_text("METADATA") or p.read_text("PKG-INFO") or "" for p in distributions())
+    packages = sorted({str(re.findall("\n(?:Name|Version): .*", head[:999])) for head in heads})
     return digest(json.dumps([code, chapter.values, data, packages]), sys.version, library_digest())
 
 
@@ -46,12 +43,11 @@ def _self_contained(code: str) -> bool:
         nodes = list(ast.walk(ast.parse(code)))
     except SyntaxError:  # A magic or a shell command.
         return False
-    modules = [alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names]
-    modules += [n.module or "" for n in nodes if isinstance(n, ast.ImportFrom)]
+    modules = [*imports(nodes)]
     modules += [n.id for n in nodes if isinstance(n, ast.Name) and n.id in _DYNAMIC]
     tails = {tail for n in nodes if isinstance(n, ast.JoinedStr) for tail in n.values[1:]}
     texts = [str(n.value) for n in nodes if isinstance(n, ast.Constant) and n not in tails]
-    known = all(_COMPUTING.fullmatch(module.partition(".")[0]) for module in modules)
+    known = all(COMPUTING.fullmatch(module.partition(".")[0]) for module in modules)
     return known and not any(map(_OUTSIDE.match, texts))
 
 

@@ -1,7 +1,7 @@
 """An executed chapter, what it cost, and what a build found."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
@@ -49,14 +49,15 @@ class Executed:
 
 @dataclass(frozen=True)
 class ChapterRun:
-    """What a chapter found. `headlines` are its main tables and figures, as HTML."""
+    """What a chapter found. A recording also has its main exhibits and its downloads, as HTML."""
 
     name: str
     title: str
     parameters: dict[str, Any]
     claims: list[Claim]
-    headlines: list[str]
     cost: Cost
+    headlines: list[str] = field(default_factory=list)
+    downloads: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,6 @@ def summarise(profile: str, executed: list[Executed]) -> Run:
             title=done.chapter.title,
             parameters=done.values,
             claims=[Claim(**item["claim"]) for item, _ in done.records() if "claim" in item],
-            headlines=[html for item, html in done.records() if item.get("headline")],
             cost=done.cost,
         )
         for done in executed

@@ -1,22 +1,31 @@
 """The leaderboard: every method's test error on every problem, as a heat map."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
-import seaborn as sns
-from matplotlib.figure import Figure
 
 from invlab.report.style import label
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
-def leaderboard(summary: pd.DataFrame) -> Figure:
+
+def leaderboard(summary: "DataFrame") -> "Figure":
     """Draw the `summary` of a sweep, with the best method on top.
 
     A cell's colour runs from the lowest error on its problem (light) to the highest (dark).
     Methods are ranked by the mean of that position over the problems to which they apply.
+
+    Args:
+        summary: What `invlab.search.summary` returns.
+
+    Returns:
+        The heat map, for `figure`.
     """
+    import matplotlib.pyplot as plt
+    import seaborn as sns
+
     errors = summary.pivot(index="method", columns="problem", values="test_error")
     errors = errors[summary["problem"].unique()]
     position = (errors - errors.min()) / (errors.max() - errors.min()).replace(0, 1)

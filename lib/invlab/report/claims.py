@@ -10,15 +10,25 @@ from invlab.theory import STATEMENTS, Evidence
 
 Verdict = Literal["confirmed", "corrected", "not-reproduced", "stand-in"]
 
+_PAPERS = {"unit-tests": "unit-tests paper", "zin": "ZIN paper"}
 _THEOREM = re.compile(r"(unit-tests|zin)/(theorem|proposition|corollary|lemma)-")
 
 
 @dataclass(frozen=True)
 class Claim:
-    """One row of the scorecard.
+    """One row of the scorecard. `claim` makes it.
 
-    `data` names the data set, where there is a choice. `holds` is the criterion's value, whatever
-    the verdict, or None if it was not recorded.
+    Args:
+        id: Its name, such as `"zin/table-4/ranking"`.
+        statement: What is claimed.
+        printed: The source's value.
+        measured: Our value.
+        criterion: The test of the claim as printed.
+        verdict: What follows from that test.
+        data: The data set, where there is a choice.
+        holds: The criterion's value, whatever the verdict, or None if it was not recorded.
+        decisive: Whether the run was large enough to decide.
+        erratum: The label of its entry in the errata, if it has one.
     """
 
     id: str
@@ -37,6 +47,13 @@ class Claim:
         """Whether this is one of the book's own checks, which no paper printed."""
         return self.id.startswith("beyond/")
 
+    @property
+    def source(self) -> tuple[str, str] | None:
+        """The paper and its name for the statement, such as `("ZIN paper", "Table 4")`."""
+        if not (match := re.match(r"(unit-tests|zin)/([a-z]+)-((?:[a-z]\.)?[\d.]+)", self.id)):
+            return None
+        return _PAPERS[match[1]], f"{match[2].title()} {match[3].upper()}"
+
 
 def claim(
     id: str,
@@ -54,12 +71,22 @@ def claim(
 ) -> None:
     """Show a claim and record it for the scorecard.
 
-    `holds` is the criterion evaluated on the claim as printed, and `repair_holds` on its
-    corrected form. Substitute data (`stand_in`) can neither confirm nor refute, and nor can a
-    run that is too small to be `decisive`. `erratum` is the label of an entry in the errata.
+    The texts are plain, but `2^(1 − n)` is shown as a power and `n_env` with a subscript.
 
-    To fault a paper's theorem, `holds` must be the `invlab.theory.Evidence` for the same id,
-    with a counterexample on which every hypothesis was checked.
+    Args:
+        id: `unit-tests/` or `zin/` and the paper's name for the statement, such as
+            `"zin/table-4/ranking"`; or `beyond/` and a name, for a check of our own.
+        statement: What is claimed.
+        printed: The source's value.
+        measured: Our value.
+        criterion: The test, fixed beforehand.
+        holds: The criterion, evaluated on the claim as printed. To fault a paper's theorem, it must
+            be the `invlab.theory.Evidence` for the same id, with a checked counterexample.
+        repair_holds: The criterion, evaluated on the corrected claim.
+        stand_in: Whether the data are a substitute, which can neither confirm nor refute.
+        decisive: Whether the run is large enough to decide.
+        erratum: The label of an entry in the errata.
+        data: The data set, where there is a choice.
     """
     verdict: Verdict
     if stand_in or not decisive:
@@ -101,6 +128,7 @@ def claim(
     show(
         f'<div class="invlab-claim" id="{anchor(id)}"><p>{headline(found)}</p>'
         f"<dl>{details}</dl></div>",
+        text="\n".join([f"{verdict}: {statement}", *(f"{k}: {v}" for k, v in rows.items() if v)]),
         claim=asdict(found),
     )
 
@@ -113,6 +141,8 @@ def anchor(id: str) -> str:
 def headline(claim: Claim) -> str:
     """A claim's verdict and statement, as HTML."""
     kind = "Our own check" if claim.ours else "Claim"
+    if claim.source:
+        kind = "{1} of the {0}".format(*claim.source)
     return (
         f"{badge(claim.verdict, claim.holds)} {kind}: <strong>{notation(claim.statement)}</strong>"
     )
@@ -127,6 +157,8 @@ def badge(verdict: Verdict, holds: bool | None = None) -> str:
 
 
 def notation(text: str) -> str:
-    """Plain text as HTML, with powers such as 2^(1 − n), and the subscripts env, inv and spu."""
-    html = re.sub(r"\^(?:\(([^()]+)\)|(\w+))", r"<sup>\1\2</sup>", escape(text))
-    return re.sub(r"(?<=\b\w)_(env|inv|spu)\b", r"<sub>\1</sub>", html)
+    """Plain text as HTML, with powers such as 2^(1 − n), and subscripts on single letters."""
+    html = escape(text.replace("<=", "≤").replace(">=", "≥")).replace("‖∞", "‖<sub>∞</sub>")
+    html = re.sub(r"\^(?:\(([^()]+)\)|\{([^{}]+)\}|([−-]?\w+|\*))", r"<sup>\1\2\3</sup>", html)
+    lower = r"(?:(?<=\b[^\W\d])|(?<=\d[^\W\d])|(?<=[‖)\u0302\u0304]))_(?:\{([^{}]+)\}|([^\W_]+)\b)"
+    return re.sub(lower, r"<sub>\1\2</sub>", html)

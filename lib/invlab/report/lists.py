@@ -14,6 +14,13 @@ def as_list(value: Any, kind: Callable[[Any], Any] = str) -> list[Any]:
 
     `papermill -p` passes one number or text, such as `0.5`, `"0.2,0.5"` or `"[0.2, 0.5]"`.
     An item in quotes may contain commas.
+
+    Args:
+        value: The parameter as it was given.
+        kind: Converts each item.
+
+    Returns:
+        The items.
     """
     if isinstance(value, str):
         text = value.strip()

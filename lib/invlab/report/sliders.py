@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+import matplotlib.pyplot as plt
+import pandas as pd
+from bokeh.document import Document
 from bokeh.embed import components
 from bokeh.layouts import column
 from bokeh.models import ColumnDataSource, CustomJS, Range1d
@@ -13,7 +16,8 @@ from bokeh.models.widgets import Div, Slider
 from bokeh.plotting import figure
 from bokeh.resources import Resources
 
-from invlab.report.display import show
+from invlab.report.display import as_csv, caption_html, show
+from invlab.report.images import draw
 from invlab.report.style import PALETTE
 
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
@@ -23,11 +27,26 @@ source.data = frames[index(family)];
 cursor.location = across.value;
 readout.text = texts[index(family)][index(across)];
 """
+# Bokeh leaves a handle without a name for screen readers.
+_NAME_HANDLES = """
+for (const slider of sliders) {
+  const handle = Bokeh.index.find_one(slider).shadow_el.querySelector("[role=slider]");
+  handle.setAttribute("aria-label", slider.title);
+}
+"""
 
 
 @dataclass(frozen=True)
 class Axis:
-    """The values of one slider, from `start` to `stop` inclusive, and where it first stands."""
+    """The values of one slider.
+
+    Args:
+        title: What the slider sets.
+        start: The first value.
+        stop: The last value.
+        step: The distance between values.
+        initial: The value at which it first stands.
+    """
 
     title: str
     start: float
@@ -37,6 +56,7 @@ class Axis:
 
     @property
     def values(self) -> list[float]:
+        """Every value, from `start` to `stop`."""
         count = round((self.stop - self.start) / self.step) + 1
         # Rounded, so that the slider's 0.6 is 0.6 and not 0.6000000000000001.
         return [round(self.start + i * self.step, 10) for i in range(count)]
@@ -53,9 +73,17 @@ def explore(
     alt: str,
     remark: Callable[..., str] = lambda x, member: "",
 ) -> None:
-    """Plot the named values `curves(x, member)` over `across`, for one `member` of `family`.
+    """Show curves that a reader changes with two sliders.
 
-    The slider of `across` moves a cursor; the values there are printed with `remark(x, member)`.
+    Args:
+        curves: `curves(x, member)` gives the value of each curve, by its name.
+        across: The horizontal axis, `x`. Its slider moves a cursor, whose values are printed.
+        family: The slider that chooses `member`.
+        y_label: The title of the vertical axis.
+        y_range: Its lowest and highest value.
+        caption: The finding.
+        alt: What is drawn, for a reader who cannot see it.
+        remark: `remark(x, member)` is printed after the cursor's values.
     """
     frames, texts = [], []
     for member in family.values:
@@ -83,14 +111,30 @@ def explore(
     update = CustomJS(args={**parts, **sliders, "readout": readout}, code=_UPDATE)
     for slider in sliders.values():
         slider.js_on_change("value", update)
-    script, div = components(column(plot, *sliders.values(), readout, sizing_mode="stretch_width"))
+    layout, document = (
+        column(plot, *sliders.values(), readout, sizing_mode="stretch_width"),
+        Document(),
+    )
+    document.add_root(layout)
+    name_handles = CustomJS(args={"sliders": list(sliders.values())}, code=_NAME_HANDLES)
+    document.js_on_event("document_ready", name_handles)
+    script, div = components(layout)
     library = Resources(mode="inline", components=["bokeh", "bokeh-widgets"]).render_js()
     # A white card, like the book's other figures, reads the same in dark mode.
     card = "background:#fff;color:#222;padding:0.5rem;text-align:left;width:100%"
+    # For exporters and for download: the curves as they first stand, and every value.
+    tables = [pd.DataFrame(frame).set_index(across.title) for frame in frames]
+    still = {"ylabel": y_label, "ylim": y_range, "title": f"{family.title}: {family.initial:g}"}
+    fig, ax = plt.subplots()
+    tables[first].plot(ax=ax, **still)
+    png, svg, _ = draw(fig)
     show(
         f'<figure><div class="invlab-sliders" role="group" aria-label="{escape(alt)}" '
         f'style="{card};box-sizing:border-box">{div}</div>'
-        f"<figcaption>{escape(caption)}</figcaption></figure>{library}{script}"
+        f"{caption_html(caption)}</figure>{library}{script}",
+        png=png,
+        svg=svg,
+        csv=as_csv(pd.concat(tables, keys=family.values, names=[family.title])),
     )
 
 
