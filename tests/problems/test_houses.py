@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
+from invlab.engine import Linear, Predictor
 from invlab.problems import houses
 
 
@@ -59,3 +61,19 @@ def test_an_unknown_split_lists_the_choices():
         houses.split_houses("paper")
     with pytest.raises(ValueError, match="training, table"):
         houses.split_houses("code", "log")
+
+
+def test_resampled_errors_spread_by_the_standard_error_of_the_test_mean():
+    problem = houses.HousePrices(holdout=0, resamples=200)
+    splits = problem.sample()
+    # One model that predicts 0 for every house, and one that predicts 1.
+    weights = torch.zeros(16, 2)
+    weights[-1, 1] = 1
+    found = problem.measures(Predictor(Linear(), weights, outputs=1, trials=2), splits)
+    drawn = torch.stack([found[f"test_resample_{b}"] for b in range(200)])
+    y = pd.Series(splits.test.y.numpy())
+    assert found["test_bias"].tolist() == pytest.approx([-y.mean(), 1 - y.mean()], abs=1e-5)
+    assert drawn.mean(0).tolist() == pytest.approx(found["test_error"].tolist(), rel=0.01)
+    # The draws are shared, so a difference between models has the error of the paired houses.
+    paired = (y**2 - (y - 1) ** 2).groupby(splits.test.env.numpy()).sem()
+    assert (drawn[:, 0] - drawn[:, 1]).std() == pytest.approx(np.linalg.norm(paired) / 5, rel=0.15)

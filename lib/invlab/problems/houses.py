@@ -51,6 +51,8 @@ class HousePrices(Benchmark):
         scaling: How the columns are standardised: see `split_houses`.
         year_feature: Whether the year is a feature too, as in the paper's "+Z" rows.
         holdout: The share of the training houses kept for validation. The paper keeps none.
+        resamples: How often to draw each decade's test houses again, with replacement. The mean
+            error on draw b is `test_resample_b`. All models meet the same draws.
     """
 
     name = "houses"
@@ -71,15 +73,18 @@ class HousePrices(Benchmark):
     scaling: str = "training"
     year_feature: bool = False
     holdout: float = 0.1
+    resamples: int = 0
 
     def __post_init__(self) -> None:
         if not 0 <= self.holdout <= 0.5:
             raise ValueError(f"holdout must lie between 0 and 0.5, not {self.holdout}.")
+        if not 0 <= self.resamples <= 200:
+            raise ValueError(f"resamples must lie between 0 and 200, not {self.resamples}.")
 
     @isolated()
     def sample(self, seed: int = 0, *, oracle: bool = False) -> Splits:
         """The seed chooses which houses of each decade are held out."""
-        train, test = map(self._dataset, split_houses(self.split, self.scaling))
+        train, test = map(self._dataset, _split_once(self.split, self.scaling))
         if not self.holdout:
             return Splits(train, None, test)
         rng, held = np.random.default_rng(seed), torch.zeros(len(train.x), dtype=torch.bool)
@@ -89,11 +94,18 @@ class HousePrices(Benchmark):
         return Splits(train.take(~held), train.take(held), test)
 
     def measures(self, fit: Predictor, splits: Splits) -> dict[str, Tensor]:
-        """Also each test decade's error, and the training error as a mean over houses."""
+        """Also each test decade's error, and `test_bias`: the mean of prediction minus price.
+
+        The training error is a mean over houses, and not over decades.
+        """
         errors, firsts = self.test_errors(fit, splits), SPLITS[self.split][1]
         decades = {f"test_error_{year}": e for year, e in zip(firsts, errors, strict=False)}
         seen = {"train_error": fit.error(splits.train.pooled())[0]}
-        return seen | super().measures(fit, splits) | decades
+        misses = (fit.scores(splits.test.x)[:, 0].cpu() - splits.test.y).double()
+        drawn = _resampled(self.split, self.resamples) @ misses.square().T
+        more = {"test_bias": misses.mean(1)}
+        more |= {f"test_resample_{b}": error for b, error in enumerate(drawn)}
+        return seen | super().measures(fit, splits) | decades | more
 
     def _dataset(self, houses: Houses) -> Dataset:
         x, y, decade, year = map(torch.tensor, (houses.x, houses.y, houses.env, houses.year))
@@ -144,6 +156,20 @@ def split_houses(split: str = "code", scaling: str = "training") -> tuple[Houses
 
     train, test = (between(list(edges)) for edges in SPLITS[split])
     return train, test
+
+
+# A sweep asks for the same houses for every method and seed.
+_split_once = cache(split_houses)
+
+
+@cache
+def _resampled(split: str, count: int) -> Tensor:
+    """The weight (count, n) of each test house in the mean of the decades, in each draw."""
+    decade, rng = _split_once(split, "training")[1].env, np.random.default_rng(0)
+    weights, sizes = np.zeros((count, len(decade))), np.bincount(decade)
+    for number, n in enumerate(sizes):
+        weights[:, decade == number] = rng.multinomial(n, np.full(n, 1 / n), count) / n
+    return torch.from_numpy(weights / len(sizes))
 
 
 def _standardised(values: np.ndarray, by: np.ndarray) -> np.ndarray:
