@@ -30,7 +30,17 @@ Mean = Callable[[Tensor], Tensor]
 
 
 def risks(scores: Tensor, y: Tensor, env: Tensor, task: Task) -> Tensor:
-    """R_e, (E,), in increasing order of the environments' numbers. Their mean is ERM's loss."""
+    """R_e, each environment's mean loss. Their mean is ERM's loss.
+
+    Args:
+        scores: The model's outputs, (n,), (n, 1) or (n, C).
+        y: The targets, (n,).
+        env: Each row's environment, (n,).
+        task: `"binary"`, `"multiclass"` or `"regression"`.
+
+    Returns:
+        (E,), in increasing order of the environments' numbers.
+    """
     scores, y = _checked(scores, y, task)
     mean, _ = _environments(env, scores)
     return mean(row_losses(scores, y, task))
@@ -41,9 +51,19 @@ def irm_penalty(
 ) -> Tensor:
     """IRMv1's mean_e (dR_e/d scale)², for a dummy scale on the scores (Arjovsky et al., 2019).
 
-    It is zero when no environment would gain from rescaling the scores. On mini-batches pass
-    `unbiased`, or the square also counts the batch's noise and shrinks the scores to remove it.
-    That estimate can be negative, and it leaves out environments with a single row.
+    It is zero when no environment would gain from rescaling the scores.
+
+    Args:
+        scores: The model's outputs, (n,), (n, 1) or (n, C).
+        y: The targets, (n,).
+        env: Each row's environment, (n,).
+        task: `"binary"`, `"multiclass"` or `"regression"`.
+        unbiased: Pass True on mini-batches, or the square also counts the batch's noise and shrinks
+            the scores to remove it. That estimate can be negative, and it leaves out environments
+            with a single row.
+
+    Returns:
+        The penalty, a scalar.
     """
     scores, y = _checked(scores, y, task)
     mean, counts = _environments(env, scores)
@@ -56,18 +76,41 @@ def irm_penalty(
 
 
 def ib_penalty(scores: Tensor, env: Tensor) -> Tensor:
-    """mean_e Var_e(f), which IB-IRM adds to IRMv1 in place of an entropy (Ahuja et al., 2021)."""
+    """mean_e Var_e(f), which IB-IRM adds to IRMv1 in place of an entropy (Ahuja et al., 2021).
+
+    Args:
+        scores: The model's outputs, (n,), (n, 1) or (n, C).
+        env: Each row's environment, (n,).
+
+    Returns:
+        The penalty, a scalar.
+    """
     mean, _ = _environments(env, scores)
     return variance(_precise(scores), mean).mean()
 
 
 def vrex_penalty(risks: Tensor) -> Tensor:
-    """V-REx's mean_e (R_e − R̄)², the variance of the risks (Krueger et al., 2021)."""
+    """V-REx's mean_e (R_e − R̄)², the variance of the risks (Krueger et al., 2021).
+
+    Args:
+        risks: What `risks` returns, (E,).
+
+    Returns:
+        The penalty, a scalar.
+    """
     return spread(risks) / len(risks)
 
 
 def iga_penalty(risks: Tensor, parameters: Iterable[Tensor]) -> Tensor:
-    """IGA's Σ_e ‖g_e − ḡ‖², where ḡ is the mean gradient (Koyama and Yamaguchi, 2020)."""
+    """IGA's Σ_e ‖g_e − ḡ‖², where ḡ is the mean gradient (Koyama and Yamaguchi, 2020).
+
+    Args:
+        risks: What `risks` returns, (E,).
+        parameters: The model's, as in `model.parameters()`.
+
+    Returns:
+        The penalty, a scalar.
+    """
     _, gradients = _gradients(risks, parameters, differentiable=True)
     return spread(gradients).sum()
 
@@ -77,6 +120,14 @@ def group_dro_update(log_weights: Tensor, risks: Tensor, eta: Tensor | float) ->
 
     Start from zeros, and descend `(log_weights.exp() * risks).sum()`. The weights are kept as
     logarithms, because a large risk overflows the exponential.
+
+    Args:
+        log_weights: log q, (E,).
+        risks: What `risks` returns, (E,).
+        eta: η, the step size.
+
+    Returns:
+        The new `log_weights`.
     """
     if len(log_weights) != len(risks):
         raise ValueError("GroupDRO keeps a weight for each environment, so a batch needs them all.")
@@ -84,20 +135,42 @@ def group_dro_update(log_weights: Tensor, risks: Tensor, eta: Tensor | float) ->
 
 
 def and_mask_backward(risks: Tensor, parameters: Iterable[Tensor], tau: float) -> None:
-    """In place of `risks.mean().backward()`: add to `.grad` only where `and_mask` passes."""
+    """In place of `risks.mean().backward()`: add to `.grad` only where `and_mask` passes.
+
+    Args:
+        risks: What `risks` returns, (E,).
+        parameters: The model's, as in `model.parameters()`.
+        tau: τ, the least agreement, from 0 to 1.
+    """
     _masked_backward(risks, parameters, tau, and_mask)
 
 
 def sand_mask_backward(risks: Tensor, parameters: Iterable[Tensor], tau: float, k: float) -> None:
-    """`and_mask_backward` with the smooth `sand_mask`."""
+    """`and_mask_backward` with the smooth `sand_mask`.
+
+    Args:
+        risks: What `risks` returns, (E,).
+        parameters: The model's, as in `model.parameters()`.
+        tau: τ, the least agreement, from 0 to 1.
+        k: How steeply the mask rises above τ.
+    """
     _masked_backward(risks, parameters, tau, lambda gradients, tau: sand_mask(gradients, tau, k))
 
 
 def zin_penalty(scores: Tensor, y: Tensor, rho: Tensor, task: Task) -> Tensor:
     """Σ_k (mean_i ρ_ik·ℓ′_i·f_i)², the penalty of ZIN's code (Lin et al., 2022).
 
-    `rho` (n, K) holds each row's share in K soft environments. The predictor descends the
-    penalty, and the network that gives `rho` from side information ascends it.
+    The predictor descends the penalty, and the network that gives `rho` from side information
+    ascends it.
+
+    Args:
+        scores: The model's outputs, (n,), (n, 1) or (n, C).
+        y: The targets, (n,).
+        rho: Each row's share in K soft environments, (n, K).
+        task: `"binary"`, `"multiclass"` or `"regression"`.
+
+    Returns:
+        The penalty, a scalar.
     """
     scores, y = _checked(scores, y, task)
     if rho.ndim != 2 or len(rho) != len(y):
@@ -106,10 +179,17 @@ def zin_penalty(scores: Tensor, y: Tensor, rho: Tensor, task: Task) -> Tensor:
 
 
 def eiil_environments(scores: Tensor, y: Tensor, task: Task) -> Tensor:
-    """EIIL's two environments, (n,), from an ERM model's scores (Creager et al., 2021).
+    """EIIL's two environments (Creager et al., 2021).
 
-    A row gets 1 if its loss would grow with the scale of its scores, and 0 otherwise. No other
-    split has a larger `zin_penalty`, so the search in the authors' code is not needed.
+    No other split has a larger `zin_penalty`, so the search in the authors' code is not needed.
+
+    Args:
+        scores: An ERM model's outputs, (n,), (n, 1) or (n, C).
+        y: The targets, (n,).
+        task: `"binary"`, `"multiclass"` or `"regression"`.
+
+    Returns:
+        (n,): 1 for a row whose loss would grow with the scale of its scores, and 0 otherwise.
     """
     scores, y = _checked(scores, y, task)
     return (scale_slopes(row_slopes(scores, y, task), scores) > 0).long()
@@ -119,7 +199,16 @@ def eiil_environments(scores: Tensor, y: Tensor, task: Task) -> Tensor:
 
 
 def row_losses(scores: Tensor, y: Tensor, task: Task) -> Tensor:
-    """ℓ, the cross-entropy or squared error, for `scores` (n, C, ...) and `y` (n, ...)."""
+    """ℓ, the cross-entropy or squared error.
+
+    Args:
+        scores: (n, C, ...).
+        y: The targets, (n, ...).
+        task: `"binary"`, `"multiclass"` or `"regression"`.
+
+    Returns:
+        Each row's loss, (n, ...).
+    """
     if task == "multiclass":
         return F.cross_entropy(scores, y.long(), reduction="none")
     if task == "binary":
@@ -128,7 +217,16 @@ def row_losses(scores: Tensor, y: Tensor, task: Task) -> Tensor:
 
 
 def row_slopes(scores: Tensor, y: Tensor, task: Task) -> Tensor:
-    """ℓ′, in the shape of `scores`."""
+    """ℓ′, the derivative of `row_losses` in the scores.
+
+    Args:
+        scores: (n, C, ...).
+        y: The targets, (n, ...).
+        task: `"binary"`, `"multiclass"` or `"regression"`.
+
+    Returns:
+        The derivatives, in the shape of `scores`.
+    """
     y = y.unsqueeze(1)
     if task == "multiclass":
         return scores.softmax(1).scatter_add(1, y.long(), scores.new_full((), -1).expand_as(y))
@@ -140,41 +238,95 @@ def row_slopes(scores: Tensor, y: Tensor, task: Task) -> Tensor:
 
 
 def scale_slopes(slopes: Tensor, scores: Tensor) -> Tensor:
-    """ℓ′·f, from `row_slopes`: by the chain rule, the derivative of ℓ(scale·f) at scale 1."""
+    """ℓ′·f: by the chain rule, the derivative of ℓ(scale·f) at scale 1.
+
+    Args:
+        slopes: What `row_slopes` returns.
+        scores: (n, C, ...).
+
+    Returns:
+        Each row's derivative, (n, ...).
+    """
     products = slopes * scores
     return products.sum(1) if scores.shape[1] > 1 else products.squeeze(1)
 
 
 def partition_penalty(slopes: Tensor, rho: Tensor) -> Tensor:
-    """`zin_penalty`, from `scale_slopes` (..., n) and `rho` (..., K, n)."""
+    """The formula of `zin_penalty`.
+
+    Args:
+        slopes: What `scale_slopes` returns, (..., n).
+        rho: Each row's share in K soft environments, (..., K, n).
+
+    Returns:
+        The penalties, (...).
+    """
     return ((rho * slopes.unsqueeze(-2)).sum(-1) / rho.shape[-1]).square().sum(-1)
 
 
 def variance(values: Tensor, mean: Mean) -> Tensor:
-    """The variance of the rows' `values` in each environment."""
+    """The variance within the environments.
+
+    Args:
+        values: A value for each row.
+        mean: Averages a value for each row within the environments.
+
+    Returns:
+        One for each environment.
+    """
     return mean(values.square()) - mean(values).square()
 
 
 def unbiased_square(values: Tensor, mean: Mean, counts: Tensor | int) -> Tensor:
-    """The square of each environment's true mean, estimated from `counts` random rows of it.
+    """The square of each environment's true mean, estimated from random rows of it.
 
     A sample mean's square is too large, on average, by the variance of that mean.
+
+    Args:
+        values: A value for each row.
+        mean: Averages a value for each row within the environments.
+        counts: How many rows each environment has among these.
+
+    Returns:
+        An estimate for each environment.
     """
     return mean(values).square() - variance(values, mean) / (counts - 1)
 
 
 def spread(values: Tensor) -> Tensor:
-    """Σ_e (v_e − v̄)², for `values` (E, ...)."""
+    """Σ_e (v_e − v̄)².
+
+    Args:
+        values: v, (E, ...).
+
+    Returns:
+        The sums, (...).
+    """
     return (values - values.mean(0)).square().sum(0)
 
 
 def agreement(gradients: Tensor) -> Tensor:
-    """|mean_e sign(g_e)|, for `gradients` (E, ...): 1 if all have one sign, and 0 for a tie."""
+    """|mean_e sign(g_e)|.
+
+    Args:
+        gradients: Each environment's gradient, (E, ...).
+
+    Returns:
+        For each weight, 1 if all have one sign, down to 0 for a tie.
+    """
     return gradients.detach().sign().mean(0).abs()
 
 
 def and_mask(gradients: Tensor, tau: Tensor | float) -> Tensor:
-    """Whether each weight's `agreement` reaches τ (Parascandolo et al., 2020)."""
+    """AND-mask's vote (Parascandolo et al., 2020).
+
+    Args:
+        gradients: Each environment's gradient, (E, ...).
+        tau: τ, the least agreement, from 0 to 1.
+
+    Returns:
+        Whether each weight's `agreement` reaches τ.
+    """
     # An agreement that equals τ must not fall below it by rounding.
     return agreement(gradients) >= tau - 2e-7
 
@@ -183,6 +335,14 @@ def sand_mask(gradients: Tensor, tau: Tensor | float, k: Tensor | float) -> Tens
     """max(0, tanh(k·(agreement − τ) / Var_e g_e)), over its mean (Shahtalebi et al., 2021).
 
     That mean is taken over the whole model, where the authors take one for each layer.
+
+    Args:
+        gradients: Each environment's gradient, (E, ...).
+        tau: τ, the least agreement, from 0 to 1.
+        k: How steeply the mask rises above τ.
+
+    Returns:
+        A factor for each weight's gradient.
     """
     noise = (spread(gradients) / max(1, len(gradients) - 1)).clamp(min=1e-30)
     mask = torch.tanh(k * (agreement(gradients) - tau) / noise).relu()

@@ -20,9 +20,17 @@ from invlab.engine.statistics import Statistics
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """`trials` models on each data set. A data set's seed sets their start and mini-batches.
+    """`trials` models on each data set.
 
     A batch cannot be changed. `dataclasses.replace(batch, data=...)` gives one on other rows.
+
+    Args:
+        data: The S data sets, all of one shape.
+        seeds: One for each data set. It sets the models' start and their mini-batches.
+        model: The architecture.
+        trials: T, the models on each data set.
+        batch_size: Rows in each step, or None for all.
+        device: `"cpu"`, `"cuda"` or `"cuda:N"`.
     """
 
     data: Sequence[Dataset]
@@ -53,12 +61,25 @@ class Batch:
         return Rows.stack(self.data, torch.device(self.device))
 
     def pooled(self) -> "Batch":
-        """The same models on the same rows, as one environment."""
+        """Forget the environments.
+
+        Returns:
+            The same models on the same rows, as one environment.
+        """
         return replace(self, data=[data.pooled() for data in self.data])
 
     @isolated()
     def initial(self, model: Model | None = None, dim: int = 0, outputs: int = 0) -> Tensor:
-        """Starting weights (P, B) for the predictor, or for another `model` beside it."""
+        """Where training starts.
+
+        Args:
+            model: Another model beside the predictor, or None for the predictor.
+            dim: Its inputs, or 0 for the data's.
+            outputs: Its outputs, or 0 for the data's.
+
+        Returns:
+            The weights, (P, B).
+        """
         dim, outputs = dim or self.data[0].dim, outputs or self.rows.outputs
         # Another model gets other seeds, so that it does not start as a copy of the predictor.
         model, shift = (self.model, 0) if model is None else (model, 1_000_003)
@@ -66,14 +87,25 @@ class Batch:
         return starts.repeat_interleave(self.trials, dim=1).to(self.rows.x)
 
     def draw(self) -> Rows:
-        """The rows for one step: all, or `batch_size` drawn evenly from the environments."""
+        """Choose the rows for one step.
+
+        Returns:
+            All of them, or `batch_size` drawn evenly from the environments.
+        """
         if self.batch_size is None:
             return self.rows
         # Two rows are the fewest that show an environment's variance.
         return self.rows.sample(max(2, -(-self.batch_size // self.rows.n_envs)), self._generators)
 
     def statistics(self, weights: Tensor) -> Statistics:
-        """The statistics for one step, in closed form where there is one."""
+        """Prepare one step.
+
+        Args:
+            weights: The models' weights, (P, B).
+
+        Returns:
+            Their statistics, in closed form where there is one.
+        """
         if self._risks is None:
             return RowStatistics(self._training, weights, self.draw())
         return LinearStatistics(self._risks, weights)
@@ -87,9 +119,17 @@ class Batch:
         record: Sequence[int] = (),
         schedule: Callable[[float], float] = lambda progress: 1.0,
     ) -> Predictor:
-        """Move the optimiser's weights against `direction`, keeping them at the `record` steps.
+        """Move the optimiser's weights against `direction`.
 
-        `schedule` gives the factor on the learning rate, from the fraction of the steps taken.
+        Args:
+            direction: Gives the gradient, or what stands for it, (P, B).
+            optimizer: Holds the weights, and updates them in place.
+            steps: How many steps to take.
+            record: The steps at which to keep the models, in `history`.
+            schedule: Gives the factor on the learning rate, from the fraction of the steps taken.
+
+        Returns:
+            The trained models.
         """
         weights, history, wanted = optimizer.weights, {}, set(record)
         memory: dict[str, Tensor] = {}
@@ -107,7 +147,14 @@ class Batch:
         return replace(self.predictor(weights), history=history)
 
     def predictor(self, weights: Tensor) -> Predictor:
-        """The models with these `weights` (P, B)."""
+        """Finish a fit.
+
+        Args:
+            weights: The models' weights, (P, B).
+
+        Returns:
+            The models with these weights.
+        """
         model = self._training.finished() if isinstance(self._training, Copies) else self._training
         return Predictor(model, weights.detach(), self.rows.outputs, self.trials)
 

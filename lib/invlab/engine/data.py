@@ -12,11 +12,16 @@ from invlab.functional import Task
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Features `x` (n, d), or images (n, ...), and targets `y` (n,), with classes from 0.
+    """Rows to learn from. Tensors keep their precision, and arrays become single-precision tensors.
 
-    `env` (n,) numbers the environments from 0, `z` (n, d_z) is auxiliary information, and `weight`
-    (n,) says how much each row counts in its environment. Tensors keep their precision, and NumPy
-    arrays become single-precision tensors. `oracle` marks rows with no spurious correlation left.
+    Args:
+        x: Features (n, d), or images (n, ...).
+        y: Targets (n,), with classes numbered from 0.
+        task: `"binary"`, `"multiclass"` or `"regression"`.
+        env: Each row's environment (n,), numbered from 0.
+        z: Auxiliary information, (n, d_z).
+        weight: How much each row counts in its environment, (n,).
+        oracle: Whether the rows have no spurious correlation left.
     """
 
     x: Tensor
@@ -62,6 +67,7 @@ class Dataset:
 
     @property
     def n_envs(self) -> int:
+        """The number of environments."""
         return int(self.environment.max()) + 1
 
     @property
@@ -75,17 +81,35 @@ class Dataset:
         return int(self.y.max()) + 1 if self.task == "multiclass" else 1
 
     def pooled(self) -> Self:
-        """The same rows as one environment."""
+        """Forget the environments.
+
+        Returns:
+            The same rows as one environment.
+        """
         return replace(self, env=None)
 
     def take(self, rows: Tensor) -> Self:
-        """The rows with these numbers. They must include every environment."""
+        """Select rows.
+
+        Args:
+            rows: Their numbers. They must include every environment.
+
+        Returns:
+            Those rows.
+        """
         parts = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
         taken: dict[str, Any] = {name: value[rows] for name, value in parts.items()}
         return replace(self, **taken)
 
     def thinned(self, most: int) -> Self:
-        """At most `most` random rows of each environment, always the same ones."""
+        """Select random rows, always the same ones.
+
+        Args:
+            most: How many to keep of each environment, at most.
+
+        Returns:
+            Those rows.
+        """
         order = torch.randperm(len(self.x), generator=torch.Generator().manual_seed(0))
         env = self.environment.cpu()[order]
         return self.take(torch.cat([order[env == e][:most] for e in range(self.n_envs)]))

@@ -17,19 +17,41 @@ class Model(Protocol):
     """An architecture for `dim` inputs and `outputs` scores."""
 
     def initial(self, dim: int, outputs: int, seed: int) -> Tensor:
-        """The P starting weights of one model."""
+        """Where training starts.
+
+        Args:
+            dim: The features in a row.
+            outputs: C, the scores for each row.
+            seed: Sets the random start.
+
+        Returns:
+            The P weights of one model.
+        """
 
     def scores(self, weights: Tensor, x: Tensor, outputs: int) -> Tensor:
-        """Scores (B, outputs, n) from weights (P, B) and features (S, n, dim)."""
+        """Run B models.
+
+        Args:
+            weights: The models' weights, (P, B).
+            x: The rows of each data set, (S, n, dim).
+            outputs: C, the scores for each row.
+
+        Returns:
+            The scores, (B, C, n).
+        """
 
 
 @dataclass(frozen=True)
 class MLP:
-    """ReLU layers of the given widths, initialised as `torch.nn.Linear` is."""
+    """ReLU layers, initialised as `torch.nn.Linear` is. It is a `Model`.
+
+    Args:
+        hidden: The layers' widths.
+        flatten: Whether its module starts by flattening each row. Training on images sets this.
+    """
 
     hidden: tuple[int, ...] = (32,)
     flatten: bool = field(default=False, repr=False, kw_only=True)
-    """Whether its module starts by flattening each row. Training on images sets this."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.hidden, tuple | list) or any(width < 1 for width in self.hidden):
@@ -55,7 +77,15 @@ class MLP:
         return self._layers(weights, x, outputs)[0]
 
     def to_module(self, weights: Tensor, outputs: int) -> nn.Module:
-        """The same layers in torch's own classes, with these `weights` (P,)."""
+        """Convert one model.
+
+        Args:
+            weights: Its weights, (P,).
+            outputs: C, the scores for each row.
+
+        Returns:
+            The same layers in torch's own classes.
+        """
         widths = (*self.hidden, outputs)
         later = sum(width * (inputs + 1) for inputs, width in pairwise(widths))
         dim = (len(weights) - later) // widths[0] - 1
@@ -69,7 +99,16 @@ class MLP:
         return module
 
     def forward(self, weights: Tensor, x: Tensor, outputs: int) -> tuple[Tensor, Tensor]:
-        """The scores, layer by layer, and the last layer's inputs (B, H, n)."""
+        """Run B models layer by layer.
+
+        Args:
+            weights: The models' weights, (P, B).
+            x: The rows of each data set, (S, n, dim).
+            outputs: C, the scores for each row.
+
+        Returns:
+            The scores (B, C, n), and the last layer's inputs (B, H, n).
+        """
         scores, features = self._layers(weights, x, outputs)
         if len(features) < len(scores):  # The trials of a linear model share their inputs.
             features = features.repeat_interleave(len(scores) // len(features), dim=0)
@@ -94,7 +133,8 @@ class MLP:
 class Linear(MLP):
     """A linear model. With one output, its weights are the d coefficients and then the bias.
 
-    With `zeros`, training starts from zero weights instead of random ones.
+    Args:
+        zeros: Whether training starts from zero weights instead of random ones.
     """
 
     hidden: tuple[int, ...] = field(default=(), init=False, repr=False)

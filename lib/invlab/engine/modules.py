@@ -19,11 +19,14 @@ _TOGETHER = 500_000
 
 @dataclass(frozen=True)
 class Module:
-    """Any torch module: one made by `build(dim, outputs)` under each seed, or an instance.
+    """Any torch module, as a `Model`.
 
-    An instance is copied, so every model starts from its weights and it never changes. Rows reach
-    the module in their own shape, and `dim` counts the numbers in one. Dropout and batch
+    Rows reach the module in their own shape, and `dim` counts the numbers in one. Dropout and batch
     normalisation are on in training and off in prediction, as in a loop of your own.
+
+    Args:
+        build: `build(dim, outputs)`, which makes the module under each seed; or an instance. That
+            is copied, so every model starts from its weights and it never changes.
     """
 
     build: Callable[[int, int], nn.Module] | nn.Module
@@ -35,7 +38,16 @@ class Module:
         return self.copies(weights.shape[1], x[0], outputs).finished().scores(weights, x, outputs)
 
     def copies(self, count: int, rows: Tensor, outputs: int) -> "Copies":
-        """`count` copies, ready to train on such `rows`. Frozen parameters are shared."""
+        """Prepare for training. Frozen parameters are shared.
+
+        Args:
+            count: B, the number of copies.
+            rows: A few rows, which give the shape, precision and device.
+            outputs: C, the scores for each row.
+
+        Returns:
+            The copies, as a `Model`.
+        """
         shape = tuple(rows.shape[1:])
         module = self._made(prod(shape), outputs, 0).to(rows)
         # A module in training mode may hold parts that its author has switched off on purpose.

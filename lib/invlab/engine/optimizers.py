@@ -5,7 +5,13 @@ from torch import Tensor
 
 
 class GradientDescent:
-    """Updates `weights` (P, B) in place."""
+    """Plain gradient descent on B models.
+
+    Args:
+        weights: Their weights (P, B), which are updated in place.
+        lr: The learning rate: one number, or one for each model.
+        decay: The L2 decay, likewise.
+    """
 
     def __init__(self, weights: Tensor, lr: Tensor | float, decay: Tensor | float = 0.0) -> None:
         self.weights = weights.detach()
@@ -13,7 +19,12 @@ class GradientDescent:
         self.decay = torch.as_tensor(decay, dtype=weights.dtype, device=weights.device)
 
     def step(self, gradient: Tensor, rate: float = 1.0) -> None:
-        """Take one step, at `rate` times the learning rate."""
+        """Take one step.
+
+        Args:
+            gradient: The gradient, or what stands for it, (P, B).
+            rate: A factor on the learning rate.
+        """
         self._move(gradient.detach().addcmul(self.decay, self.weights), rate)
 
     def _move(self, gradient: Tensor, rate: float) -> None:

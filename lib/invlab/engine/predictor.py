@@ -20,7 +20,15 @@ _BLOCK = 2**20
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """The B = S·T models of a fit, with `weights` (P, B). `history` has the recorded steps."""
+    """The B = S·T models of a fit.
+
+    Args:
+        model: Their architecture.
+        weights: The models' weights, (P, B).
+        outputs: C, the scores for each row.
+        trials: T, the models on each data set.
+        history: The models at each recorded step.
+    """
 
     model: Model
     weights: Tensor
@@ -36,16 +44,27 @@ class Predictor:
     @isolated()
     @torch.no_grad()
     def scores(self, x: Tensor) -> Tensor:
-        """Every model's scores (B, C, n) for the rows `x` (n, ...)."""
+        """Run every model.
+
+        Args:
+            x: The rows, (n, ...).
+
+        Returns:
+            The scores, (B, C, n).
+        """
         rows = as_tensor(x, "x").to(self.weights).flatten(1).unsqueeze(0)
         return self.model.scores(self.weights, rows, self.outputs)
 
     @isolated()
     @torch.no_grad()
     def errors(self, data: Dataset | Sequence[Dataset]) -> Tensor:
-        """Error rate or mean squared error in each environment, (E, S, T); NaN if diverged.
+        """Measure the error rate, or the mean squared error, in each environment.
 
-        `data` is one data set for all the models, or one for each of the S trained on.
+        Args:
+            data: One data set for all the models, or one for each of the S trained on.
+
+        Returns:
+            The errors, (E, S, T); NaN for a model that diverged.
         """
         sets = self.weights.shape[1] // self.trials
         data = [data] * sets if isinstance(data, Dataset) else data
@@ -63,14 +82,25 @@ class Predictor:
         return errors.masked_fill(self.failed | ~errors.isfinite(), torch.nan)
 
     def error(self, data: Dataset | Sequence[Dataset]) -> Tensor:
-        """`errors` averaged over the environments, (S, T)."""
+        """`errors` averaged over the environments.
+
+        Args:
+            data: As for `errors`.
+
+        Returns:
+            The errors, (S, T).
+        """
         return self.errors(data).mean(0)
 
     @isolated()
     def to_module(self, index: int = 0) -> nn.Module:
-        """One model as an ordinary module in evaluation mode, which gives scores (n, C).
+        """Convert one model. To keep it, save the module's `state_dict()`.
 
-        Trial t on data set s has the index s·T + t. To keep it, save its `state_dict()`.
+        Args:
+            index: Which: trial t on data set s has the index s·T + t.
+
+        Returns:
+            An ordinary module in evaluation mode, which gives scores (n, C).
         """
         if not 0 <= index < (count := self.weights.shape[1]):
             raise ValueError(f"index must lie between 0 and {count - 1}, not {index}.")
@@ -80,10 +110,14 @@ class Predictor:
         return model.to_module(weights[:, 0], self.outputs).eval()
 
     def after(self, maps: Tensor, centre: Tensor | None = None) -> Self:
-        """Models of x that equal these models of (x − `centre`) @ map, for `maps` (B, d, k).
+        """Fold a linear map into the first layer, which must be that of a `Linear` or an `MLP`.
 
-        `maps` may also be one factor for each feature, (d,). It is folded into the first layer, so
-        the model must be `Linear` or an `MLP`.
+        Args:
+            maps: One for each model, (B, d, k); or one factor for each feature, (d,).
+            centre: What is subtracted first, (d,).
+
+        Returns:
+            Models of x that equal these models of (x − centre) @ map.
         """
         assert isinstance(self.model, MLP)
         width = (*self.model.hidden, self.outputs)[0]

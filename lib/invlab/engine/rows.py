@@ -22,10 +22,18 @@ _FEW, _MEMBERS = 32, 2**25
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The rows of S data sets: `x` (S, n, d), `z` (S, n, d_z), and `y` and `env` (S, n).
+    """The rows of S data sets.
 
-    Without auxiliary information, d_z is 0. Rows may have a `weight` (S, n), with a mean of 1.
-    A mini-batch says by `drawn` (S, n) which rows of the data sets it holds.
+    Args:
+        x: Features, (S, n, d).
+        y: Targets, (S, n).
+        env: Environments, (S, n).
+        z: Auxiliary information, (S, n, d_z). Without any, d_z is 0.
+        task: `"binary"`, `"multiclass"` or `"regression"`.
+        outputs: C, the scores for each row.
+        n_envs: The number of environments.
+        weight: How much each row counts, (S, n), with a mean of 1.
+        drawn: For a mini-batch, which rows of the data sets it holds, (S, n).
     """
 
     x: Tensor
@@ -45,7 +53,15 @@ class Rows:
 
     @classmethod
     def stack(cls, data: Sequence[Dataset], device: torch.device) -> Self:
-        """The rows of data sets of one shape, side by side."""
+        """Put data sets side by side.
+
+        Args:
+            data: The data sets, all of one shape.
+            device: Where to hold them.
+
+        Returns:
+            Their rows.
+        """
         first = data[0]
         if len({(d.x.shape, d.task, d.n_envs, d.z is None or d.z.shape) for d in data}) > 1:
             raise ValueError("Data sets in one batch need the same shape, task and environments.")
@@ -69,11 +85,26 @@ class Rows:
         )
 
     def pooled(self, z: Tensor) -> Self:
-        """The same rows as one environment, with `z` as their auxiliary information."""
+        """Forget the environments.
+
+        Args:
+            z: The auxiliary information to keep, (S, n, d_z).
+
+        Returns:
+            The same rows as one environment.
+        """
         return replace(self, env=torch.zeros_like(self.env), n_envs=1, z=z)
 
     def sample(self, each: int, generators: Sequence[torch.Generator]) -> Self:
-        """A mini-batch: `each` random rows of every environment, as likely as their weights."""
+        """Draw a mini-batch, in which rows are as likely as their weights.
+
+        Args:
+            each: How many rows of every environment.
+            generators: One for each data set.
+
+        Returns:
+            The rows drawn.
+        """
         order, cumulative = self._by_environment
         draws = torch.stack(
             [torch.randint(2**62, (self.n_envs, each), generator=g) for g in generators]
@@ -107,11 +138,25 @@ class Rows:
         return first if (self.influence == first).all() else self.influence
 
     def targets(self, models: int) -> Tensor:
-        """`y` for each of B models, (B, n)."""
+        """Repeat `y` for each trial.
+
+        Args:
+            models: B, the number of models.
+
+        Returns:
+            The targets, (B, n).
+        """
         return self.y.unsqueeze(1).expand(-1, models // len(self.y), -1).flatten(0, 1)
 
     def mean(self, values: Tensor) -> Tensor:
-        """The mean of `values` (B, ..., n) in each environment, (E, ..., B)."""
+        """Average within the environments.
+
+        Args:
+            values: A value for each model and row, (B, ..., n).
+
+        Returns:
+            The means, (E, ..., B).
+        """
         sets, n = self.y.shape
         flat = values.reshape(sets, -1, n)
         if self.weight is not None:
@@ -148,7 +193,13 @@ class Rows:
 
 
 class RowStatistics(Statistics):
-    """Also gives the per-row `scores` (B, C, n), `losses` (B, n) and `slopes` (B, C, n)."""
+    """`Statistics` that also give values for each row.
+
+    Args:
+        model: The architecture.
+        weights: The models' weights, (P, B).
+        rows: The rows of this step.
+    """
 
     def __init__(self, model: Model, weights: Tensor, rows: Rows) -> None:
         self.weights = weights if weights.requires_grad else weights.detach().requires_grad_()
@@ -160,9 +211,13 @@ class RowStatistics(Statistics):
         return self
 
     def under(self, shares: Tensor) -> Self:
-        """The same models on K soft environments, given each row's share (B, K, n) in each.
+        """Change to K soft environments, whose means are Σ_i share_i · value_i.
 
-        An environment's mean is then Σ_i share_i · value_i.
+        Args:
+            shares: Each row's share in each, (B, K, n).
+
+        Returns:
+            The same models' statistics on those environments.
         """
         other = copy.copy(self)
         other._shares, other.scores = shares, self.scores
@@ -171,7 +226,14 @@ class RowStatistics(Statistics):
         return other
 
     def mean(self, values: Tensor) -> Tensor:
-        """The mean of `values` (B, n) in each environment, (E, B)."""
+        """Average within the environments.
+
+        Args:
+            values: A value for each model and row, (B, n).
+
+        Returns:
+            The means, (E, B).
+        """
         if self._shares is None:
             return self.rows.mean(values)
         return torch.einsum("bkn,b...n->k...b", self._shares, values)
@@ -196,10 +258,12 @@ class RowStatistics(Statistics):
 
     @cached_property
     def losses(self) -> Tensor:
+        """ℓ, (B, n)."""
         return IF.row_losses(self.scores, self.y, self.rows.task)
 
     @cached_property
     def slopes(self) -> Tensor:
+        """ℓ′, (B, C, n)."""
         # One data set's labels can broadcast over the models, which saves work.
         shared = len(self.rows.y) == 1 and self.rows.outputs == 1
         return IF.row_slopes(self.scores, self.rows.y if shared else self.y, self.rows.task)

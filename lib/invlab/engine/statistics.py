@@ -14,12 +14,11 @@ class Statistics(ABC):
     """The state of B models with P weights and C outputs on E environments, at one step.
 
     Each quantity is computed when first read, and `grad` differentiates through all of them.
+    `weights` are the current ones, (P, B), and `progress` is the fraction of the steps taken.
     """
 
     weights: Tensor
-    """The current weights, (P, B)."""
     progress: float = 1.0
-    """The fraction of the training steps already taken."""
 
     @cached_property
     def memory(self) -> dict[str, Tensor]:
@@ -28,7 +27,11 @@ class Statistics(ABC):
 
     @abstractmethod
     def by_row(self) -> "RowStatistics":
-        """The same statistics with their rows, which the closed forms do without."""
+        """Ask for the rows, which the closed forms do without.
+
+        Returns:
+            The same statistics, with values for each row.
+        """
 
     @property
     @abstractmethod
@@ -67,4 +70,12 @@ class Statistics(ABC):
 
     @abstractmethod
     def grad(self, penalty: Tensor | None = None, risk_weight: Tensor | float = 1.0) -> Tensor:
-        """The gradient (P, B) of risk_weight · (mean of R_e) + penalty, for a penalty (B,)."""
+        """Differentiate risk_weight · (mean of R_e) + penalty.
+
+        Args:
+            penalty: One for each model, (B,).
+            risk_weight: One number, or one for each model.
+
+        Returns:
+            The gradient, (P, B).
+        """

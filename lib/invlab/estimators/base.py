@@ -33,7 +33,14 @@ _NUMBERS = {"dtype": [np.float64, np.float32], "accept_sparse": "csr"}
 
 
 class BasePredictor(BaseEstimator):
-    """Standardises the rows, fits one model on the engine, and scores new rows."""
+    """Standardises the rows, fits one model on the engine, and scores new rows.
+
+    Args:
+        hidden: The widths of an MLP's layers; empty for a linear model.
+        steps: Training steps. None keeps the method's own.
+        batch_size: Rows in each step. None takes all up to 20,000, and 8,192 of more.
+        random_state: The seed.
+    """
 
     method: str | Method
     hidden: tuple[int, ...]
@@ -50,7 +57,14 @@ class BasePredictor(BaseEstimator):
         return tags
 
     def set_params(self, **params: Any) -> Self:
-        """As in scikit-learn. `method__beta` and the like set the method's own settings."""
+        """As in scikit-learn.
+
+        Args:
+            **params: The new values. `method__beta` and the like set the method's own settings.
+
+        Returns:
+            This estimator.
+        """
         own = {k.removeprefix("method__"): params.pop(k) for k in [*params] if "method__" in k}
         super().set_params(**params)
         if own:
@@ -62,9 +76,11 @@ class BasePredictor(BaseEstimator):
 
     @isolated()
     def to_module(self) -> torch.nn.Module:
-        """An ordinary module from rows of X, in its precision, to the scores (n, C).
+        """Convert the model. To keep it across versions of invlab, save the module's
+        `state_dict()`.
 
-        To keep the model across versions of invlab, save this module's `state_dict()`.
+        Returns:
+            An ordinary module from rows of X, in its precision, to the scores (n, C).
         """
         check_is_fitted(self, "support_")
         return self._on_raw_features().to_module().to(self._dtype)
@@ -215,24 +231,49 @@ class BaseClassifier(ClassifierMixin, BasePredictor):
         return codes, "binary" if len(self.classes_) == 2 else "multiclass"
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The log-odds of the second class, or with more classes a score for each."""
+        """Score the rows.
+
+        Args:
+            X: The rows, (n, d).
+
+        Returns:
+            The log-odds of the second class (n,), or with more classes a score for each, (n, C).
+        """
         scores = self._scores(X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Estimate the classes' probabilities.
+
+        Args:
+            X: The rows, (n, d).
+
+        Returns:
+            (n, C), in the order of `classes_`.
+        """
         scores = self._scores(X)
         return softmax(np.pad(scores, ((0, 0), (int(len(self.classes_) == 2), 0))), axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
+        """Classify the rows.
+
+        Args:
+            X: The rows, (n, d).
+
+        Returns:
+            Each row's likeliest label, (n,).
+        """
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
 
     @property
     def coef_(self) -> np.ndarray:
+        """A linear model's coefficients in the units of X: (C, d), or (1, d) for two classes."""
         return self._linear()[0]
 
     @property
     def intercept_(self) -> np.ndarray:
+        """Its intercepts, one for each row of `coef_`."""
         return self._linear()[1]
 
 
@@ -252,12 +293,22 @@ class BaseRegressor(RegressorMixin, BasePredictor):
         return fit
 
     def predict(self, X: Any) -> np.ndarray:
+        """Predict the target.
+
+        Args:
+            X: The rows, (n, d).
+
+        Returns:
+            (n,), in the units of y.
+        """
         return self._scores(X)[:, 0] * self._spread + self._centre
 
     @property
     def coef_(self) -> np.ndarray:
+        """A linear model's coefficients (d,), in the units of X and y."""
         return self._linear()[0][0]
 
     @property
     def intercept_(self) -> float:
+        """Its intercept."""
         return self._linear()[1][0]

@@ -21,6 +21,14 @@ def _erm(missing: str) -> Method:
 
 
 class _ZIN(BasePredictor):
+    """Learns from auxiliary information.
+
+    Args:
+        method: `"zin"`, `"zin-gradient"`, or an instance of one with its own settings.
+        penalty: λ, where 0 gives ERM. None keeps the method's own.
+        n_environments: The most environments to infer. None keeps the method's own.
+    """
+
     __metadata_request__fit: ClassVar = {"z": True}
 
     def __init__(
@@ -39,7 +47,18 @@ class _ZIN(BasePredictor):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, z: Any = None, sample_weight: Any = None) -> Self:
-        """`z` has a value or a row for each row of X: numbers, dates or categories, with gaps."""
+        """Infer environments from `z`, and train.
+
+        Args:
+            X: The rows, (n, d).
+            y: The targets, (n,).
+            z: A value or a row for each row of X: numbers, dates or categories, with gaps.
+            sample_weight: How much each row counts, from 0.
+
+        Returns:
+            This estimator, with `support_`, `shift_`, `certainty_`, `projected_` and
+            `n_environments_`.
+        """
         method = self._chosen()
         if not isinstance(method, ZIN | GradientZIN):
             raise ValueError(f"{method.name} does not infer environments. Choose a kind of ZIN.")
@@ -59,7 +78,14 @@ class _ZIN(BasePredictor):
         return self
 
     def predict_environments(self, z: Any) -> np.ndarray:
-        """Each row's probability (n, `n_environments_`) of each inferred environment."""
+        """Place rows in the inferred environments.
+
+        Args:
+            z: Values of the kind that `fit` was given.
+
+        Returns:
+            Each row's probability of each environment, (n, `n_environments_`).
+        """
         check_is_fitted(self, "n_environments_")
         if self._encoder is None:
             raise ValueError("There are no inferred environments, because fit was given no z.")
@@ -73,6 +99,12 @@ class _ZIN(BasePredictor):
 
 
 class _Invariant(BasePredictor):
+    """Learns from known environments.
+
+    Args:
+        method: The name of any method but `"oracle"`, or a `Method` with its own settings.
+    """
+
     __metadata_request__fit: ClassVar = {"env": True}
 
     def __init__(
@@ -88,7 +120,17 @@ class _Invariant(BasePredictor):
         self.batch_size, self.random_state = batch_size, random_state
 
     def fit(self, X: Any, y: Any, env: Any = None, sample_weight: Any = None) -> Self:
-        """`env` names the environment of each row of X, with labels of any type."""
+        """Train on known environments.
+
+        Args:
+            X: The rows, (n, d).
+            y: The targets, (n,).
+            env: Each row's environment, with labels of any type.
+            sample_weight: How much each row counts, from 0.
+
+        Returns:
+            This estimator, with `support_`, `shift_`, `certainty_` and `projected_`.
+        """
         method = self._chosen()
         if env is None:
             return self._fit(X, y, sample_weight, _erm("No env was given"))
@@ -108,11 +150,7 @@ class _Invariant(BasePredictor):
 
 
 class ZINClassifier(BaseClassifier, _ZIN):
-    """A classifier that stops relying on features whose link to the label changes with `z`.
-
-    `penalty` is λ, where 0 gives ERM, and `n_environments` is the largest K; None keeps the
-    method's own. `hidden` gives the widths of an MLP's layers, and is empty for a linear model.
-    """
+    """A classifier that stops relying on features whose link to the label changes with `z`."""
 
 
 class ZINRegressor(BaseRegressor, _ZIN):
@@ -120,7 +158,7 @@ class ZINRegressor(BaseRegressor, _ZIN):
 
 
 class InvariantClassifier(BaseClassifier, _Invariant):
-    """A classifier trained on known environments by `method`: a name, or a `Method`."""
+    """A classifier trained on known environments, by any method."""
 
 
 class InvariantRegressor(BaseRegressor, _Invariant):

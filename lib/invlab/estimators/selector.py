@@ -24,9 +24,12 @@ _CLASSES = 10
 class ZINSelector(SelectorMixin, BaseEstimator):
     """Drop the columns whose link to the target changes with `z`, before any model.
 
-    `penalty` is λ, where 0 keeps every column, and `n_environments` is the largest K; None keeps
-    the default ZIN's own. `task` is "classification" or "regression"; "auto" takes y for classes
-    if it is not numeric or has at most ten values. X may have missing values, which stay.
+    Args:
+        penalty: λ, where 0 keeps every column. None keeps the default ZIN's own.
+        n_environments: The most environments to infer. None keeps the default ZIN's own.
+        task: `"classification"` or `"regression"`. `"auto"` takes y for classes if it is not
+            numeric or has at most ten values.
+        random_state: The seed.
     """
 
     __metadata_request__fit: ClassVar = {"z": True}
@@ -48,7 +51,17 @@ class ZINSelector(SelectorMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, z: Any = None, sample_weight: Any = None) -> Self:
-        """`z` has a value or a row for each row of X: numbers, dates or categories, with gaps."""
+        """Choose the columns.
+
+        Args:
+            X: The rows, (n, d). Missing values are allowed, and stay.
+            y: The targets, (n,).
+            z: A value or a row for each row of X: numbers, dates or categories, with gaps.
+            sample_weight: How much each row counts, from 0.
+
+        Returns:
+            This selector, with `support_`, `shift_`, `certainty_` and `n_environments_`.
+        """
         settings = zin_settings(self.penalty, self.n_environments)
         X, y = validate_data(
             self,

@@ -34,6 +34,11 @@ class Method:
     `penalty` adds a term to the mean risk, `direction` replaces the gradient, and `train`
     replaces the whole loop, for a method with stages. `label` is its name in figures, and `steps`
     how many steps `fit` takes unless it is told.
+
+    Args:
+        lr: The learning rate. Like every hyperparameter, a number, or a list with one for each
+            trial.
+        decay: The L2 weight decay.
     """
 
     name: ClassVar[str]
@@ -61,15 +66,36 @@ class Method:
         return False
 
     def schedule(self, progress: float) -> float:
-        """The factor on the learning rate, once this fraction of the steps has been taken."""
+        """How the learning rate changes.
+
+        Args:
+            progress: The fraction of the steps taken.
+
+        Returns:
+            The factor on the learning rate.
+        """
         return 1.0
 
     def penalty(self, stats: Statistics) -> Tensor | None:
-        """What is added to the mean risk of each model, (B,)."""
+        """What is added to the mean risk.
+
+        Args:
+            stats: The models' statistics at this step.
+
+        Returns:
+            A value for each model, (B,), or None.
+        """
         return None
 
     def direction(self, stats: Statistics) -> Tensor:
-        """What the optimiser takes for the gradient, (P, B)."""
+        """What the optimiser takes for the gradient.
+
+        Args:
+            stats: The models' statistics at this step.
+
+        Returns:
+            A value for each weight, (P, B).
+        """
         penalty = self.penalty(stats)
         if penalty is not None and penalty.shape != stats.weights.shape[1:]:
             raise ValueError(
@@ -79,12 +105,31 @@ class Method:
         return stats.grad(penalty, self.risk_weight)
 
     def train(self, batch: Batch, steps: int, record: Sequence[int]) -> Predictor:
-        """Train the models of `batch`."""
+        """The training loop.
+
+        Args:
+            batch: The models and their data.
+            steps: How many steps to take.
+            record: The steps at which to keep the models.
+
+        Returns:
+            The trained models.
+        """
         optimizer = self.optimizer(batch.initial(), self.lr, self.decay)
         return batch.descend(self.direction, optimizer, steps, record, self.schedule)
 
     def obstacle(self, task: Task, n_envs: int, dim: int, model: Model) -> str | None:
-        """Why the method cannot be used on such data with such a model, if it cannot."""
+        """Whether the method can be used on such data with such a model.
+
+        Args:
+            task: `"binary"`, `"multiclass"` or `"regression"`.
+            n_envs: The number of environments.
+            dim: The number of features.
+            model: The architecture.
+
+        Returns:
+            Why it cannot, or None.
+        """
         return None
 
     @isolated()
@@ -99,11 +144,21 @@ class Method:
         device: str = "cpu",
         record: Sequence[int] = (),
     ) -> Predictor:
-        """Train one model (linear by default) for each data set and trial, all together.
+        """Train one model for each data set and trial, all together.
 
-        A hyperparameter given as a sequence makes one trial per value. `seed` is one seed per
-        data set, or the first of consecutive ones. The predictor's `history` keeps the models
-        at the steps in `record`. `model` may also be a torch module: see `Module`.
+        A hyperparameter given as a sequence makes one trial per value.
+
+        Args:
+            data: A data set, or S of one shape.
+            steps: Training steps. None keeps the method's own.
+            model: A `Model`, or a torch module as `Module` takes it. None is `Linear()`.
+            seed: One for each data set, or the first of consecutive ones.
+            batch_size: Rows in each step, or None for all.
+            device: `"cpu"`, `"cuda"` or `"cuda:N"`.
+            record: The steps at which to keep the models, in the predictor's `history`.
+
+        Returns:
+            The trained models.
         """
         data = [data] if isinstance(data, Dataset) else data
         if not (isinstance(data, Sequence) and data and all(isinstance(d, Dataset) for d in data)):
@@ -124,7 +179,12 @@ class Method:
         return self._per_model(values, batch).train(batch, steps, record)
 
     def check(self, data: Dataset, model: Model) -> None:
-        """Raise the error that `fit` would raise for these settings, data and model."""
+        """Raise the error that `fit` would raise, without training.
+
+        Args:
+            data: The data set.
+            model: The architecture.
+        """
         if reason := self.obstacle(data.task, data.n_envs, data.dim, model):
             raise ValueError(f"{self.name} cannot be used here: {reason}.")
         if self.needs_z and data.z is None:
@@ -132,12 +192,20 @@ class Method:
         self._values()
 
     def left_open(self) -> list[str]:
-        """The hyperparameters that were given no value."""
+        """What a search may choose.
+
+        Returns:
+            The names of the hyperparameters that were given no value.
+        """
         return [name for name in self.hyperparameters() if is_open(getattr(self, name))]
 
     @classmethod
     def hyperparameters(cls) -> dict[str, Mapping[str, Any]]:
-        """The `default`, `search` and `within` of each field declared with `hyper`."""
+        """The fields declared with `hyper`.
+
+        Returns:
+            The `default`, `search` and `within` of each, by its name.
+        """
         return {field.name: field.metadata for field in fields(cls) if "search" in field.metadata}
 
     def _values(self) -> dict[str, np.ndarray]:

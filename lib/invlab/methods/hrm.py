@@ -29,7 +29,12 @@ class HRM(Method):
     """Alternate `cluster` and `gates` for some `rounds`, then run ERM on the features kept.
 
     Both steps use linear least squares, as the original does; two classes count as ±1. Only the
-    final fit uses the model, its loss and the `steps`. `lam` weighs the groups' disagreement.
+    final fit uses the model, its loss and the `steps`.
+
+    Args:
+        lam: The weight of the groups' disagreement.
+        k: The number of groups.
+        rounds: How often the two steps alternate.
     """
 
     name, label, color = "hrm", "HRM", "#999933"

@@ -32,9 +32,14 @@ def hyper(
 ) -> Any:
     """Declare a hyperparameter of a method.
 
-    Unless it is given a value, `fit` uses `default` and a sweep draws from `search`. With no
-    `search`, a sweep uses its own range for that name, or else the default. A value that is not
-    `within` the bounds is refused.
+    Args:
+        default: What `fit` uses unless it is given a value.
+        search: What a sweep draws from. With None, it uses its own range for that name, or else the
+            default.
+        within: The bounds outside which a value is refused.
+
+    Returns:
+        A field for the method's class.
     """
     metadata = {"default": default, "search": search, "within": within}
     return field(default=Default(default), metadata=metadata)
@@ -47,7 +52,12 @@ def is_open(value: object) -> bool:
 
 @dataclass(frozen=True)
 class Uniform:
-    """U(low, high)."""
+    """U(low, high).
+
+    Args:
+        low: The lower bound.
+        high: The upper bound.
+    """
 
     low: float
     high: float

@@ -11,7 +11,11 @@ from invlab.methods.hyper import Hyper, LogUniform, hyper
 
 
 class IGA(Method):
-    """R̄ + λ·Σ_e ‖g_e − ḡ‖²."""
+    """R̄ + λ·Σ_e ‖g_e − ḡ‖².
+
+    Args:
+        lam: λ, the weight of the penalty.
+    """
 
     name, label, color = "iga", "IGA", "#E69F00"
     untuned: ClassVar = {"lam": 1000}

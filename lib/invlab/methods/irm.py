@@ -14,6 +14,9 @@ class IRMv1(Method):
 
     As in Aubin et al.'s code, the dummy classifier has a shift as well as a scale. On
     mini-batches, each square is estimated without bias.
+
+    Args:
+        lam: λ, the penalty's share of the objective, from 0 to 1.
     """
 
     name, label, color = "irmv1", "IRMv1", "#0072B2"
@@ -29,7 +32,11 @@ class IRMv1(Method):
 
 
 class IBIRM(IRMv1):
-    """IRMv1 + γ·mean_e Var_e(f)."""
+    """IRMv1 + γ·mean_e Var_e(f).
+
+    Args:
+        gamma: γ, the weight of the score's variance.
+    """
 
     name, label, color = "ib-irm", "IB-IRM", "#56B4E9"
     untuned: ClassVar = {**IRMv1.untuned, "gamma": 1e-5}

@@ -13,7 +13,8 @@ from invlab.methods.base import Method
 class ISRMean(Method):
     """ERM in the `dim_inv` directions along which the mean of class 1 varies least.
 
-    A sweep tells it the problem's `dim_inv`.
+    Args:
+        dim_inv: The number of invariant features. A sweep gives it the problem's.
     """
 
     name, label, color = "isr-mean", "ISR-Mean", "#332288"
@@ -29,7 +30,14 @@ class ISRMean(Method):
         return None
 
     def projection(self, data: Dataset) -> Tensor:
-        """The matrix (d, d) that projects onto the recovered subspace."""
+        """Recover the invariant subspace.
+
+        Args:
+            data: Rows with two classes, in several environments.
+
+        Returns:
+            The matrix (d, d) that projects onto it.
+        """
         groups = [(data.environment == e) & (data.y == 1) for e in range(data.n_envs)]
         if not all(group.any() for group in groups):
             raise ValueError("isr-mean needs rows of class 1 in every environment.")

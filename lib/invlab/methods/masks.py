@@ -23,7 +23,11 @@ def _row_gradients(x: Tensor, y: Tensor) -> Tensor:
 
 
 class ANDMask(Method):
-    """Keep ḡ_j where |mean_e sign(g_ej)| ≥ τ (Parascandolo et al., 2020), without rescaling."""
+    """Keep ḡ_j where |mean_e sign(g_ej)| ≥ τ (Parascandolo et al., 2020), without rescaling.
+
+    Args:
+        tau: τ, the least agreement, from 0 to 1.
+    """
 
     name, label, color = "and-mask", "AND-mask", "#009E73"
     tau: Hyper = hyper(0.9, within=(0, 1))
@@ -33,7 +37,11 @@ class ANDMask(Method):
 
 
 class PerExampleANDMask(Method):
-    """AND-mask from zero weights with each row as an environment: a fixed feature filter."""
+    """AND-mask from zero weights with each row as an environment: a fixed feature filter.
+
+    Args:
+        tau: τ, the least agreement, from 0 to 1.
+    """
 
     name, label, color = "and-mask-per-example", "AND-mask per example", "#CC79A7"
     tau: Hyper = hyper(0.9, within=(0, 1))
@@ -53,7 +61,11 @@ class PerExampleANDMask(Method):
 
 
 class AubinANDMask(Method):
-    """Aubin et al.'s AND-mask: agreement > τ, unit-norm gradients and plain descent."""
+    """Aubin et al.'s AND-mask: agreement > τ, unit-norm gradients and plain descent.
+
+    Args:
+        tau: τ, which the agreement must exceed, from 0 to 1.
+    """
 
     name, label, color = "and-mask-aubin", "AND-mask (Aubin et al.)", "#117733"
     optimizer = GradientDescent
@@ -74,7 +86,12 @@ class AubinANDMask(Method):
 
 
 class SANDMask(Method):
-    """Weight ḡ by `invlab.functional.sand_mask`, a smooth AND-mask."""
+    """Weight ḡ by `invlab.functional.sand_mask`, a smooth AND-mask.
+
+    Args:
+        tau: τ, the least agreement, from 0 to 1.
+        k: How steeply the mask rises above τ.
+    """
 
     name, label, color = "sand-mask", "SAND-mask", "#999933"
     tau: Hyper = hyper(0.5, Uniform(0, 1), within=(0, 1))

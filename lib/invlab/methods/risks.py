@@ -11,7 +11,12 @@ from invlab.methods.hyper import Hyper, LogUniform, hyper
 
 
 class VREx(Method):
-    """R̄ + β·mean_e (R_e − R̄)² (Krueger et al., 2021), after a `warmup` fraction of ERM steps."""
+    """R̄ + β·mean_e (R_e − R̄)² (Krueger et al., 2021).
+
+    Args:
+        beta: β, the weight of the penalty.
+        warmup: The fraction of the steps that are ERM's, before the penalty starts.
+    """
 
     name, label, color = "v-rex", "V-REx", "#882255"
     untuned: ClassVar = {"beta": 10_000}
@@ -25,7 +30,11 @@ class VREx(Method):
 
 
 class GroupDRO(Method):
-    """Descend on Σ_e q_e·R_e; each step multiplies q_e by exp(η·R_e) (Sagawa et al., 2020)."""
+    """Descend on Σ_e q_e·R_e; each step multiplies q_e by exp(η·R_e) (Sagawa et al., 2020).
+
+    Args:
+        eta: η, the step size of the weights q.
+    """
 
     name, label, color = "group-dro", "GroupDRO", "#AA4499"
     eta: Hyper = hyper(0.01, LogUniform(-3, -1))

@@ -37,7 +37,14 @@ class Example2(Problem):
     name = "example2"
 
     def environments(self, rng: Generator) -> list[Any]:
-        """P(cow) and P(the background matches the animal)."""
+        """Each environment has its P(cow), and its P(the background matches the animal).
+
+        Args:
+            rng: The source of all randomness.
+
+        Returns:
+            Those pairs.
+        """
         further = rng.uniform((0.3, 0.9), (0.7, 1.0), (self.n_envs, 2))
         return [(0.3, 0.95), (0.5, 0.97), (0.7, 0.99), *map(tuple, further)][: self.n_envs]
 

@@ -1,6 +1,7 @@
 """The API page, and the links to it from the library's names in prose and in code."""
 
 import ast
+import inspect
 import re
 from collections import defaultdict
 from contextlib import suppress
@@ -23,15 +24,36 @@ _TAG = re.compile("<[^>]*>")
 def setup(app: Sphinx) -> None:
     for name in ("autodoc", "napoleon", "viewcode"):
         app.setup_extension(f"sphinx.ext.{name}")
+    app.connect("autodoc-process-docstring", _inherited_arguments, priority=300)
     app.connect("autodoc-process-docstring", _plain_text, priority=400)  # Before Napoleon.
     app.connect("autodoc-skip-member", _foreign, priority=400)
     app.connect("html-page-context", _link_names)
 
 
 def _foreign(app: Sphinx, kind: str, name: str, member: Any, *_: Any) -> bool | None:
-    """Skip what a class has from other libraries, and the fields, which its signature shows."""
-    module = str(getattr(getattr(member, "fget", member), "__module__", ""))
-    return None if module.startswith("invlab") or name in ("name", "label", "steps") else True
+    """Skip what a class has from other libraries, its fields, and overrides that add no words."""
+    code = getattr(member, "fget", getattr(member, "func", member))
+    ours = str(getattr(code, "__module__", "")).startswith("invlab")
+    silent = kind == "class" and not code.__doc__
+    return None if (ours and not silent) or name in ("name", "label", "steps") else True
+
+
+def _inherited_arguments(app: Sphinx, kind: str, name: str, cls: Any, _: Any, lines: list) -> None:
+    """Describe a class's arguments under it, although it is a base class's docstring that does."""
+    if kind == "class" and cls.__module__.startswith("invlab"):
+        own, inherited = arguments(cls.__doc__), {}
+        for base in reversed(cls.__mro__):
+            inherited |= arguments(base.__doc__)
+        names = inspect.signature(cls).parameters
+        if rest := [f"    {n}: {inherited[n]}" for n in names if n in inherited and n not in own]:
+            lines += ["", "Args:", *rest, ""]
+
+
+def arguments(docstring: str | None) -> dict[str, str]:
+    """The entries of a docstring's section `Args`, by name."""
+    section = inspect.cleandoc(docstring or "").partition("Args:\n")[2].partition("\n\n")[0]
+    entries = re.findall(r"^ {4}\**(\w+): (.+(?:\n {8}.+)*)", section, re.MULTILINE)
+    return {name: " ".join(text.split()) for name, text in entries}
 
 
 def _plain_text(*event: Any) -> None:

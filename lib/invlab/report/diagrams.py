@@ -27,6 +27,9 @@ def causal(
         changing: The arrows whose mechanism changes with the environment, dashed and orange.
         hidden: The nodes that the learner does not observe, drawn grey.
         ax: Where to draw. The default is a new figure, of a size that suits the positions.
+
+    Returns:
+        The axes.
     """
     places = np.array(list(nodes.values()), dtype=float)
     low, high = places.min(0) - 0.35, places.max(0) + 0.35

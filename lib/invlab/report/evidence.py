@@ -12,9 +12,14 @@ from scipy import stats
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean, its standard error, and that error's degrees of freedom.
+    """An uncertain mean.
 
     Sums and differences assume independence. For paired runs, subtract the runs first.
+
+    Args:
+        value: The mean.
+        error: Its standard error.
+        dof: That error's degrees of freedom.
     """
 
     value: float
@@ -23,19 +28,42 @@ class Estimate:
 
     @staticmethod
     def of(runs: ArrayLike) -> "Estimate":
-        """The mean of independent runs."""
+        """Estimate a mean.
+
+        Args:
+            runs: The results of independent runs.
+
+        Returns:
+            Their mean, with its error.
+        """
         values = np.asarray(runs, float)
         return Estimate.from_summary(values.mean(), values.std(), values.size)
 
     @staticmethod
     def from_summary(mean: float, sd: float, runs: int) -> "Estimate":
-        """The same from a population standard deviation, as the papers and `summary` give it."""
+        """Estimate a mean from a summary of its runs.
+
+        Args:
+            mean: The runs' mean.
+            sd: Their population standard deviation, as the papers and `summary` give it.
+            runs: Their number.
+
+        Returns:
+            The mean, with its error.
+        """
         if runs < 2:
             return Estimate(mean, math.inf)
         return Estimate(mean, sd / math.sqrt(runs - 1), runs - 1)
 
     def radius(self, tests: int = 1) -> float:
-        """Half of Student's 95% interval, with Bonferroni's correction for that many `tests`."""
+        """How far the true mean may be.
+
+        Args:
+            tests: The number of comparisons, for Bonferroni's correction.
+
+        Returns:
+            Half of Student's 95% interval.
+        """
         return float(stats.t.isf(0.025 / tests, self.dof) * self.error)
 
     def __add__(self, other: "Estimate | float") -> "Estimate":
@@ -59,7 +87,12 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Finding:
-    """Whether a criterion `holds` on the means, and whether the intervals settle it."""
+    """The outcome of a criterion. Combine two with `&`.
+
+    Args:
+        holds: Whether it holds on the means.
+        decisive: Whether the intervals settle it.
+    """
 
     holds: bool
     decisive: bool = True
@@ -70,7 +103,14 @@ class Finding:
         return Finding(holds, all(agreeing) if holds else any(agreeing))
 
     def given(self, protocol: bool) -> "Finding":
-        """Undecided unless the run followed the `protocol`: an interval shows noise, not bias."""
+        """Allow for a short run: an interval shows noise, not bias.
+
+        Args:
+            protocol: Whether the run followed the paper's protocol.
+
+        Returns:
+            This finding, but undecided if it did not.
+        """
         return Finding(self.holds, self.decisive and bool(protocol))
 
 
@@ -79,8 +119,15 @@ def judge(
 ) -> Finding:
     """Do all the quantities lie between `low` and `high`?
 
-    Yes, if every 95% interval lies inside. No, if one lies outside even after it is widened for
-    the number of quantities. Otherwise undecided. `tests` widens the intervals that say yes.
+    Args:
+        estimates: The quantities.
+        low: The lower bound.
+        high: The upper bound.
+        tests: Widens the intervals that say yes, for that many comparisons.
+
+    Returns:
+        Yes, if every 95% interval lies inside. No, if one lies outside even after it is widened for
+        the number of quantities. Otherwise undecided.
     """
     found = list(estimates)
     room = np.array([min(each.value - low, high - each.value) for each in found])
@@ -92,7 +139,16 @@ def judge(
 def judge_any(
     groups: Sequence[Iterable[Estimate]], low: float = -math.inf, high: float = math.inf
 ) -> Finding:
-    """Does some group pass `judge`? Each is a chance to pass by luck, which is allowed for."""
+    """Does some group pass `judge`? Each is a chance to pass by luck, which is allowed for.
+
+    Args:
+        groups: The alternatives, each with its quantities.
+        low: The lower bound.
+        high: The upper bound.
+
+    Returns:
+        Yes, if one does. No, if each is refuted. Otherwise undecided.
+    """
     findings = [judge(group, low, high, tests=len(groups)) for group in groups]
     if passed := [finding.decisive for finding in findings if finding.holds]:
         return Finding(True, any(passed))
@@ -104,6 +160,12 @@ def signed_means(differences: Sequence[Estimate]) -> list[Estimate]:
 
     The largest is their mean absolute value. Noise inflates that, but leaves each signed mean
     unbiased, so to bound the mean absolute difference, `judge` all of these.
+
+    Args:
+        differences: The n differences.
+
+    Returns:
+        The 2^n means.
     """
     share = 1 / len(differences)
     return [

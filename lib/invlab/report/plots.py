@@ -11,14 +11,30 @@ from invlab.report.style import color, label
 
 
 def by_method(runs: pd.DataFrame) -> dict[str, Any]:
-    """Arguments for any seaborn plot, which give each `method` of `runs` its name and colour."""
+    """Give each method its name and colour, in any seaborn plot.
+
+    Args:
+        runs: A row for each run, with the name of its `method`.
+
+    Returns:
+        The plot's arguments `data`, `hue` and `palette`.
+    """
     palette = {label(name): color(name) for name in runs["method"].unique()}
     named = runs.assign(method=runs["method"].map(label)).reset_index(drop=True)
     return {"data": named, "hue": "method", "palette": palette}
 
 
 def dots(runs: pd.DataFrame, x: str, ax: Axes | None = None) -> Axes:
-    """A line for each `method`, with a dot for every run's `x` and a diamond for their mean."""
+    """A line for each `method`, with a dot for every run's `x` and a diamond for their mean.
+
+    Args:
+        runs: A row for each run, with the name of its `method`.
+        x: The column to draw.
+        ax: Where to draw. The default is a new figure.
+
+    Returns:
+        The axes.
+    """
     ax = ax or plt.subplots(figsize=(6, 0.9 + 0.36 * runs["method"].nunique()))[1]
     common = {**by_method(runs), "x": x, "y": "method", "legend": False, "ax": ax}
     # Not jittered at random, which would change the picture with every build.
@@ -32,7 +48,15 @@ def dots(runs: pd.DataFrame, x: str, ax: Axes | None = None) -> Axes:
 def curves(runs: pd.DataFrame, x: str, y: str, ax: Axes | None = None, **options: Any) -> Axes:
     """Each `method`'s mean `y` against `x`, in a band from its lowest run to its highest.
 
-    The `options` go to `seaborn.lineplot`.
+    Args:
+        runs: A row for each run, with the name of its `method`.
+        x: The column of the horizontal axis.
+        y: The column of the vertical axis.
+        ax: Where to draw. The default is a new figure.
+        **options: For `seaborn.lineplot`.
+
+    Returns:
+        The axes.
     """
     ax = ax or plt.subplots()[1]
     spread = {"errorbar": ("pi", 100), "err_kws": {"alpha": 0.15, "linewidth": 0}}

@@ -46,10 +46,19 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel or Parquet file into numbers, dates, booleans and text.
 
-    An ambiguous file raises a `ValueError` that names the option which settles it: the `sheet`,
-    the `header_line` (from 1), the `decimal` mark (`"."` or `","`), the `date_order` (`"dmy"`,
-    `"mdy"` or `"ymd"`), or the columns to keep as `text`. The `encoding` is tried first, then
-    Windows-1252. The result's `attrs["notes"]` lists what was skipped or assumed.
+    An ambiguous file raises a `ValueError` that names the option which settles it.
+
+    Args:
+        path: The file.
+        encoding: Tried first, before Windows-1252.
+        sheet: The name of a workbook's sheet.
+        header_line: The line of the columns' names, from 1; or 0 to find it.
+        decimal: The decimal mark, `"."` or `","`; or empty to find it.
+        date_order: `"dmy"`, `"mdy"` or `"ymd"`; or empty to find it.
+        text: The columns to keep as text.
+
+    Returns:
+        The table. Its `attrs["notes"]` lists what was skipped or assumed.
     """
     path, notes = Path(path), list[str]()
     if not path.is_file():

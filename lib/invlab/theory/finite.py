@@ -17,7 +17,16 @@ LOSSES = ("cross-entropy", "squared")
 
 
 def agree(a: object, b: object, p: Number | str) -> Fraction:
-    """The probability of bit `a` when it copies bit `b` with probability `p` (0.8 is 4/5)."""
+    """The probability of bit `a` when it copies bit `b`.
+
+    Args:
+        a: The copy's value.
+        b: The original's value.
+        p: The probability of a true copy. A decimal is taken exactly: 0.8 is 4/5.
+
+    Returns:
+        `p` if they are equal, and otherwise 1 − `p`.
+    """
     exact = Fraction(str(p))
     if not 0 <= exact <= 1:
         raise ValueError(f"A probability must be between 0 and 1, not {p}.")
@@ -25,15 +34,20 @@ def agree(a: object, b: object, p: Number | str) -> Fraction:
 
 
 class FiniteModel:
-    """The table of `law`, a function of `z`, `y` and the named features that gives a probability.
+    """A joint law as a `table`, whose axes are z, the features and y.
 
-    Variables are bits unless `values` lists others. A law that returns fractions stays exact.
-    At most 6 features, 8 values of `z` and 4,096 cells. The axes of `table` are z, features, y.
+    At most 6 features, 8 values of z and 4,096 cells.
 
     >>> def law(z, x1, y, x2):
     ...     return agree(y, x1, 0.8) * agree(x2, y, [0.7, 0.9][z]) / 4
     >>> FiniteModel(law, invariant=["x1"], spurious=["x2"]).risk(["x1"], loss="squared")
     Fraction(4, 25)
+
+    Args:
+        law: Gives a probability from `z`, `y` and the features, by name. Fractions stay exact.
+        invariant: The names of the invariant features.
+        spurious: The names of the spurious ones.
+        values: The values of each variable that is not a bit.
     """
 
     def __init__(
@@ -58,32 +72,62 @@ class FiniteModel:
         self.table = _tabulate(law, self.values)
 
     def marginal(self, *names: str) -> np.ndarray:
-        """P(names), with an axis of length one for every other variable, so that it broadcasts."""
+        """P(names).
+
+        Args:
+            *names: The variables to keep.
+
+        Returns:
+            A table with an axis of length one for every other variable, so that it broadcasts.
+        """
         others = set(range(self.table.ndim)) - self._axes(names)
         return self.table.sum(axis=tuple(others), keepdims=True)
 
     def conditional(self, name: str, given: Sequence[str]) -> np.ndarray:
-        """P(name | given), shaped as `marginal`; zero where the condition is impossible."""
+        """P(name | given).
+
+        Args:
+            name: One variable.
+            given: The variables of the condition.
+
+        Returns:
+            A table shaped as `marginal`'s; zero where the condition is impossible.
+        """
         return _divide(self.marginal(name, *given), self.marginal(*given))
 
     def risk(
         self, mask: Sequence[str], rho: ArrayLike | None = None, *, loss: str = "cross-entropy"
     ) -> Number:
-        """The least risk of a predictor that sees `mask`: H(Y | mask) in nats for cross-entropy.
+        """The least risk of a predictor.
 
-        With `rho[z][k]`, the share of each value of z that goes to environment k, every
-        environment has its own predictor: H(Y | mask, ρ(Z)).
+        Args:
+            mask: The names of the features that the predictor sees.
+            rho: `rho[z][k]` is the share of a value of z that goes to environment k. Every
+                environment then has its own predictor.
+            loss: `"cross-entropy"` or `"squared"`.
+
+        Returns:
+            For cross-entropy, H(Y | mask) or H(Y | mask, ρ(Z)), in nats.
         """
         n_z = len(self.table)
         shares = np.ones((n_z, 1), dtype=int) if rho is None else np.asarray(rho)
         if shares.ndim != 2 or len(shares) != n_z:
             raise ValueError(f"rho needs a row for each of the {n_z} values of z.")
-        if (shares < 0).any() or not (abs(shares.sum(1) - 1) <= 1e-8).all():
+        if (shares < 0).any() or not np.allclose(shares.sum(1).astype(float), 1, rtol=0):
             raise ValueError("Each row of rho must be non-negative and sum to 1.")
         return sum(self.weighted_risks(mask, shares.T, loss=loss).tolist())
 
     def weighted_risks(self, mask: Sequence[str], weights: np.ndarray, *, loss: str) -> np.ndarray:
-        """For each row of weights on z, the least weighted risk. Float weights give floats."""
+        """The least risk in each of several environments.
+
+        Args:
+            mask: The names of the features that the predictor sees.
+            weights: For each environment, a row of weights on the values of z. Floats give floats.
+            loss: `"cross-entropy"` or `"squared"`.
+
+        Returns:
+            Each environment's least risk, times its probability.
+        """
         if loss not in LOSSES:
             raise ValueError(f"No loss {loss!r}. Choose from: {', '.join(LOSSES)}.")
         if isinstance(mask, str) or not set(mask) <= set(self.features):

@@ -8,13 +8,18 @@ MAX_SPREAD = 1000
 
 
 def population_gradient(weights: ArrayLike, mean: ArrayLike, noise: float = 0.1) -> np.ndarray:
-    """E[σ(w·x) x] for x ~ N(mean, noise²·I), where class 0 has `mean` and class 1 its negative.
-
-    Features are on the last axis, and the other axes broadcast. Stein's lemma leaves one integral
-    over the score, whose standard deviation noise·‖w‖ may be at most 1,000.
+    """E[σ(w·x) x] for x ~ N(mean, noise²·I), which Stein's lemma reduces to one integral.
 
     >>> population_gradient([0, 0], [0.1, 0.7]).round(6).tolist()
     [0.05, 0.35]
+
+    Args:
+        weights: w, with the features on the last axis. The other axes broadcast.
+        mean: The mean of class 0, likewise. Class 1 has its negative.
+        noise: The features' standard deviation. noise·‖w‖ may be at most 1,000.
+
+    Returns:
+        The gradient of the logistic risk, in the broadcast shape.
     """
     w, m = np.broadcast_arrays(np.asarray(weights, dtype=float), np.asarray(mean, dtype=float))
     spread = noise * np.linalg.norm(w, axis=-1, keepdims=True)

@@ -26,7 +26,14 @@ class Check:
 
 @dataclass(frozen=True)
 class Guarantee:
-    """Theorem 2's bounds, from H(Y) and the constants C, δ and γ."""
+    """Theorem 2's bounds.
+
+    Args:
+        label_risk: H(Y).
+        c: The constant C of Condition 2.
+        delta: The constant δ of Assumption 3.
+        gamma: The constant γ of Assumption 4.
+    """
 
     label_risk: float
     c: float
@@ -46,7 +53,14 @@ class Guarantee:
         return floor * self.gamma / (4 * self.gamma + 2 * floor + 4 * self.label_risk)
 
     def interval(self, epsilon: float) -> tuple[float, float]:
-        """The ends of the theorem's range of λ, for predictors within `epsilon` of the best."""
+        """The theorem's range of λ.
+
+        Args:
+            epsilon: ε, how far the predictors may be from the best.
+
+        Returns:
+            Its lower and upper end.
+        """
         floor = self.c * self.delta
         if not 0 <= epsilon < floor / 4:
             raise ValueError(f"epsilon must be in [0, δC/4 = {floor / 4:.6g}), not {epsilon}.")
@@ -54,13 +68,27 @@ class Guarantee:
         return (self.label_risk + 2 * epsilon) / (floor - 4 * epsilon), upper
 
     def admits(self, epsilon: float) -> bool:
-        """Whether `interval(epsilon)` contains a λ."""
+        """Test `interval`.
+
+        Args:
+            epsilon: ε, how far the predictors may be from the best.
+
+        Returns:
+            Whether the interval contains a λ.
+        """
         lower, upper = self.interval(epsilon)
         return lower <= upper
 
 
 def mask_name(mask: Mask) -> str:
-    """A mask as tables print it."""
+    """Name a mask.
+
+    Args:
+        mask: The names of its features.
+
+    Returns:
+        The mask as tables print it, such as `{x1, x2}`.
+    """
     return "{" + ", ".join(mask) + "}" if mask else "none"
 
 

@@ -46,8 +46,14 @@ class Regime:
 class Analysis:
     """What `analyse` found. Print it for the whole report.
 
-    `overlap` says that every value of z occurs with every possible x. Without it, Assumption 3 may
-    hold for each soft partition and yet have no δ that serves them all.
+    Args:
+        invariant: The mask of the invariant features.
+        scores: Each mask's least risk, its penalty and its best partition.
+        regimes: The ranges of λ, in order, each with the masks that win there.
+        checks: Each assumption and condition, by its name.
+        loss: `"cross-entropy"` or `"squared"`.
+        overlap: Whether every value of z occurs with every possible x. Without that, Assumption 3
+            may hold for each soft partition and yet have no δ that serves them all.
     """
 
     invariant: Mask
@@ -82,7 +88,11 @@ class Analysis:
         return Guarantee(float(self.scores[()].risk), c, delta, gamma)
 
     def masks_table(self) -> pd.DataFrame:
-        """Each mask's risk, penalty and best partition, and the λ at which it wins."""
+        """Tabulate the masks.
+
+        Returns:
+            Each mask's risk, penalty and best partition, and the λ at which it wins.
+        """
         wins = {mask: str(regime) for regime in self.regimes for mask in regime.winners}
         rows = {
             mask_name(mask): {
@@ -96,7 +106,11 @@ class Analysis:
         return pd.DataFrame.from_dict(rows, orient="index")
 
     def checks_table(self) -> pd.DataFrame:
-        """Whether each assumption and condition holds, its constant, and what sets it."""
+        """Tabulate the hypotheses.
+
+        Returns:
+            Whether each assumption and condition holds, its constant, and what sets it.
+        """
         rows = {
             name: {
                 "holds": "yes" if check.holds else "no",
@@ -116,6 +130,14 @@ def analyse(model: FiniteModel, *, loss: str = "cross-entropy", k: int = 2) -> A
 
     Nothing is searched: the penalty is convex in ρ, so a hard partition attains its maximum, and
     all of those are enumerated. Assumptions 2 and 3 are decided for the soft partitions too.
+
+    Args:
+        model: The joint law.
+        loss: `"cross-entropy"` or `"squared"`.
+        k: The number of inferred environments.
+
+    Returns:
+        The masks' scores, the winner at each λ, and the hypotheses that hold.
     """
     if not isinstance(k, Integral) or k < 2:
         raise ValueError(f"k must be a whole number of environments, 2 or more, not {k!r}.")

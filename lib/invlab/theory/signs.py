@@ -7,12 +7,17 @@ MAX_ENVS = 100_000
 
 
 def mask_pass_probability(n_envs: int, tau: float) -> float:
-    """P(|mean of `n_envs` fair signs| ≥ `tau`): AND-mask lets a spurious coordinate through.
-
-    The binomial sum is taken in integers and rounded once. At most 100,000 environments.
+    """The chance that AND-mask lets a spurious coordinate through.
 
     >>> mask_pass_probability(3, 1.0)
     0.25
+
+    Args:
+        n_envs: The number of environments, at most 100,000.
+        tau: τ, the least agreement, from 0 to 1.
+
+    Returns:
+        P(|mean of `n_envs` fair signs| ≥ `tau`), summed in integers and rounded once.
     """
     n = _count("n_envs", n_envs, least=1)
     if n > MAX_ENVS:
@@ -30,10 +35,17 @@ def mask_pass_probability(n_envs: int, tau: float) -> float:
 
 
 def sign_consistency_probability(n_envs: int, dim_spu: int) -> float:
-    """P(some spurious coordinate has one sign in every environment): Proposition 2.
+    """Proposition 2 of the unit-tests paper.
 
     >>> sign_consistency_probability(3, 5) == 781 / 1024
     True
+
+    Args:
+        n_envs: The number of environments.
+        dim_spu: The number of spurious features.
+
+    Returns:
+        P(some spurious coordinate has one sign in every environment).
     """
     unanimous = 2.0 ** (1 - _count("n_envs", n_envs, least=1))
     # 1 - (1 - u)^d by binary powering of the complement: nothing cancels when u is tiny.
@@ -46,7 +58,15 @@ def sign_consistency_probability(n_envs: int, dim_spu: int) -> float:
 
 
 def hoeffding_tail(n_envs: int, tau: float) -> float:
-    """Hoeffding's bound on one tail of the mean sign. `mask_pass_probability` has two tails."""
+    """Hoeffding's bound on one tail of the mean sign. `mask_pass_probability` has two tails.
+
+    Args:
+        n_envs: The number of environments.
+        tau: τ, the least agreement, from 0 to 1.
+
+    Returns:
+        exp(−τ²·n_envs / 2).
+    """
     return math.exp(-(tau**2) * n_envs / 2)
 
 

@@ -26,7 +26,15 @@ class Statement:
 
 @dataclass(frozen=True)
 class Vote:
-    """AND-mask's vote on the spurious weights `w_spu` of Example 3, with balanced classes."""
+    """AND-mask's vote on the spurious weights of Example 3, with balanced classes.
+
+    Args:
+        n_envs: The number of environments.
+        tau: τ, the least agreement, from 0 to 1.
+        dim_inv: The number of invariant features.
+        dim_spu: The number of spurious features.
+        w_spu: The spurious weights at which the vote is taken.
+    """
 
     n_envs: int
     tau: float = 1
@@ -36,10 +44,14 @@ class Vote:
 
 
 class Evidence:
-    """What `cases` say about the statement with this claim id: an `Analysis` or a `Vote` each.
+    """What some cases say about a statement.
 
     `covered` are the cases that meet every hypothesis, and `refuting` those of them in which the
     conclusion fails. The evidence is true if some case is covered and none refutes.
+
+    Args:
+        id: The statement's claim id, a key of `STATEMENTS`.
+        cases: An `Analysis` or a `Vote` each.
     """
 
     def __init__(self, id: str, cases: Iterable[Any]) -> None:
@@ -58,10 +70,17 @@ class Evidence:
 
 
 def counterexample(id: str, case: Any) -> Evidence:
-    """The evidence of one case that is offered against a statement. It must meet every hypothesis.
+    """Offer one case against a statement.
 
     >>> bool(counterexample("unit-tests/theorem-4.1", Vote(n_envs=3, tau=1)))
     False
+
+    Args:
+        id: The statement's claim id, a key of `STATEMENTS`.
+        case: An `Analysis` or a `Vote`. It is refused unless it meets every hypothesis.
+
+    Returns:
+        Its evidence, which is false if the conclusion fails.
     """
     if missing := unmet(id, case):
         raise ValueError(f"This is no counterexample to {id}. It breaks: {'; '.join(missing)}.")
@@ -69,7 +88,15 @@ def counterexample(id: str, case: Any) -> Evidence:
 
 
 def unmet(id: str, case: Any) -> list[str]:
-    """The hypotheses of the statement with this claim id that `case` breaks."""
+    """Check a case against a statement's hypotheses.
+
+    Args:
+        id: The statement's claim id, a key of `STATEMENTS`.
+        case: An `Analysis` or a `Vote`.
+
+    Returns:
+        The names of those that it breaks.
+    """
     if id not in STATEMENTS:
         raise ValueError(f"No statement {id!r}. Choose from: {', '.join(STATEMENTS)}.")
     return [name for name, holds in STATEMENTS[id].hypotheses.items() if not holds(case)]

@@ -49,6 +49,10 @@ class ZIN(Method):
 
     The choice takes the place of objective (2) of Lin et al. (2022), and does not depend on the
     model. `find_shifts` makes it without training one.
+
+    Args:
+        lam: λ, the weight of a shift.
+        k: The most environments to infer.
     """
 
     name, label, color = "zin", "ZIN (default)", "#332288"
@@ -92,7 +96,16 @@ class ZIN(Method):
         return ZINPredictor(**vars(fit), k=self.k, shifts=[*shifts])
 
     def search(self, data: Dataset, lam: float, seed: int) -> Shifts:
-        """`find_shifts` on a data set that has z."""
+        """Run `find_shifts` on a data set.
+
+        Args:
+            data: Rows with auxiliary information.
+            lam: λ, the weight of a shift.
+            seed: The search's seed.
+
+        Returns:
+            What it found.
+        """
         assert data.z is not None
         x, y, z = (v.detach().cpu().numpy() for v in (data.x.flatten(1), data.y, data.z))
         weight = None if data.weight is None else data.weight.cpu().numpy()

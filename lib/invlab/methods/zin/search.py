@@ -26,18 +26,24 @@ _DIRECTIONS = 3
 
 @dataclass(frozen=True, eq=False)
 class Shifts:
-    """What ZIN found in d columns."""
+    """What ZIN found in d columns.
+
+    Args:
+        strength: (d,) How much each column's link to y changes between the environments, in nats a
+            row.
+        certainty: (d,) The same in standard errors. It is rarely above 3 for a link that does not
+            change.
+        kept: (d,) Which columns are still read.
+        removed: (u, d) The directions that a projection removes from the standardised columns, if
+            any.
+        environments: The split of z, or None if z revealed nothing.
+    """
 
     strength: np.ndarray
-    """(d,) How much each column's link to y changes between the environments, in nats a row."""
     certainty: np.ndarray
-    """(d,) The same in standard errors. It is rarely above 3 for a link that does not change."""
     kept: np.ndarray
-    """(d,) Which columns are still read."""
     removed: np.ndarray
-    """(u, d) The directions that a projection removes from the standardised columns, if any."""
     environments: Environments | None = None
-    """None if z revealed nothing."""
 
     @property
     def basis(self) -> np.ndarray:
@@ -59,8 +65,19 @@ def find_shifts(
 ) -> Shifts:
     """Drop the group of columns with the highest `worth` for its size, while that is positive.
 
-    `x` (n, d), which may be sparse, `y` (n,) and `z` (n, m) hold finite numbers. `lam` is λ, and
-    `k` the most environments. With `project`, directions compete with the dropped columns.
+    Args:
+        x: Finite numbers (n, d), which may be sparse.
+        y: The targets, (n,).
+        task: `"binary"`, `"multiclass"` or `"regression"`.
+        z: Auxiliary information (n, m), in finite numbers.
+        weight: How much each row counts, (n,).
+        lam: λ, the weight of a shift.
+        k: The most environments to infer.
+        project: Whether directions compete with the dropped columns.
+        seed: The search's seed.
+
+    Returns:
+        Each column's shift, and what is kept.
     """
     # A stream of its own: users often make their data with the same seed.
     rng = np.random.default_rng([seed, 2022])
@@ -103,7 +120,14 @@ def find_shifts(
 def worth(evidence: Evidence, doubt: float, lam: float) -> float:
     """λ·(shift − doubt) − gain: what dropping a part of the columns saves, less what it costs.
 
-    The doubt is measured on the other columns, so it weighs more the less they explain.
+    Args:
+        evidence: The part's shift and gain.
+        doubt: The evidence that it is no shortcut. That is measured on the other columns, so it
+            weighs more the less they explain.
+        lam: λ, the weight of a shift.
+
+    Returns:
+        The worth in nats a row, or −∞ if there is no clear shift or the rest explain too little.
     """
     shift = min(each.at_least(_ERRORS) for each in evidence.bounds)
     if evidence.known < _KNOWN or not shift:
