@@ -113,7 +113,7 @@ class FiniteModel:
         shares = np.ones((n_z, 1), dtype=int) if rho is None else np.asarray(rho)
         if shares.ndim != 2 or len(shares) != n_z:
             raise ValueError(f"rho needs a row for each of the {n_z} values of z.")
-        if (shares < 0).any() or not np.allclose(shares.sum(1).astype(float), 1, rtol=0):
+        if (shares < 0).any() or not (abs(shares.sum(1) - 1) <= 1e-8).all():
             raise ValueError("Each row of rho must be non-negative and sum to 1.")
         return sum(self.weighted_risks(mask, shares.T, loss=loss).tolist())
 
