@@ -102,7 +102,7 @@ report.figure(
 # L(S) = {}& \min_f \max_{\rho, f_1, \dots, f_K} \Big\{ R(f) \\
 # & + \lambda \sum_{k=1}^K \big[R_k(f) - R_k(f_k)\big] \Big\}.
 # \end{aligned}
-# $$ (eq-identifiability-objective)
+# $$
 #
 # ZIN picks the mask with the lowest $L(S)$.
 #
@@ -262,10 +262,9 @@ def loss(scores):
 
 
 # %% [markdown]
-# Both sides follow the gradient of the one objective {eq}`eq-identifiability-objective`. The shared
-# predictor goes down it, while the specialists and the partition go up. A softmax turns the
-# partition's free numbers into shares. They start slightly apart, because two identical groups
-# would have no reason to separate.
+# Both sides follow the gradient of the same objective. The shared predictor goes down it, while the
+# specialists and the partition go up. A softmax turns the partition's free numbers into shares.
+# They start slightly apart, because two identical groups would have no reason to separate.
 
 
 # %%
@@ -318,28 +317,28 @@ report.table(
 # hypotheses are what it takes to secure these three things in general. Two are *conditions* on our
 # choice of $Z$.
 #
-# Condition 1: $Z$ never makes an invariant feature look unstable.
+# **Condition 1: $Z$ never makes an invariant feature look unstable.**
 # : $P(\{j\}) = 0$ for each invariant feature $j$. This would fail if $Z$ gave away something about
 #   the label that the feature does not.
 #
-# Condition 2: $Z$ exposes every spurious feature.
+# **Condition 2: $Z$ exposes every spurious feature.**
 # : $P(\{j\}) \ge C$ for each spurious feature $j$, with some $C > 0$. This would fail if the
 #   feature behaved in the same way at every value of $Z$.
 #
 # The conditions speak of one feature at a time, but ZIN compares sets of features. Four
 # *assumptions* on the model bridge the gap, and they stand for all of the paper's later results.
 #
-# Assumption 1: the predictors are rich enough.
+# **Assumption 1: the predictors are rich enough.**
 # : For every mask, some predictor is within $\epsilon$ of the least risk.
 #
-# Assumption 2: stable features stay stable together.
+# **Assumption 2: stable features stay stable together.**
 # : A partition that gains nothing on $S$, and nothing on $T$, gains nothing on $S \cup T$.
 #
-# Assumption 3: more features cannot hide an instability.
+# **Assumption 3: more features cannot hide an instability.**
 # : A partition's gain on $S \cup T$ is at least $\delta$ times its gain on $S$, with some
 #   $\delta > 0$.
 #
-# Assumption 4: every feature adds something.
+# **Assumption 4: every feature adds something.**
 # : Adding a feature to a mask that lacks it lowers $H$ by at least $\gamma$, with some
 #   $\gamma > 0$.
 #
@@ -387,13 +386,13 @@ report.table(
 # Each step used just one consequence of the hypotheses. We mark those weaker forms with a prime,
 # and will see a model that meets them but not the paper's.
 #
-# Condition 1′
+# **Condition 1′**
 # : $P(S_\text{inv}) = 0$. This replaces Condition 1 and Assumption 2.
 #
-# Assumption 3′
+# **Assumption 3′**
 # : $P(S) \ge \delta P(\{j\})$ whenever $S$ contains the spurious feature $j$.
 #
-# Assumption 4′
+# **Assumption 4′**
 # : Dropping any one feature from $S_\text{inv}$ raises $H$ by at least $\gamma$.
 #
 # ### Then with imperfect ones
@@ -414,13 +413,13 @@ report.table(
 #
 # $$
 # \frac{H(Y) + 2\epsilon}{\delta C - 4\epsilon} \le \lambda \le \frac{\gamma}{4\epsilon} - \frac12 .
-# $$ (eq-identifiability-interval)
+# $$
 #
 # Such a $\lambda$ exists if and only if
 #
 # $$
 # \epsilon \le \frac{C\gamma\delta}{4\gamma + 2C\delta + 4H(Y)} .
-# $$ (eq-identifiability-epsilon)
+# $$
 # ```
 #
 # The paper's hypotheses imply the primed ones, so this contains its Theorem 2.
@@ -459,7 +458,7 @@ report.table(
 #
 # $$4\epsilon\,\big(H(Y) + \delta C/2\big) \le \gamma\,(\delta C - 4\epsilon),$$
 #
-# which rearranges to {eq}`eq-identifiability-epsilon`. $\square$
+# which rearranges to the bound on $\epsilon$. $\square$
 # ```
 #
 # `analyse` also checks every hypothesis, and finds its best constant. Example 1 meets them all. Its
@@ -522,17 +521,17 @@ report.say(
 #
 # ### The bound on ε
 #
-# The paper gives the interval {eq}`eq-identifiability-interval` in an equivalent form. The last
-# remark of its Appendix A.2 adds that the interval contains a $\lambda$ whenever
+# The paper gives the same interval for $\lambda$, in an equivalent form. The last remark of its
+# Appendix A.2 adds that the interval contains a $\lambda$ whenever
 #
 # $$
 # \epsilon < \frac{C\gamma\delta}{4\gamma + 2C\delta\, H(Y)} .
 # $$
 #
-# This denominator has a product where {eq}`eq-identifiability-epsilon` has a sum. A penalty cannot
-# exceed the label's entropy, so $\delta C \le H(Y)$. It follows that the printed bound is the
-# larger one whenever $H(Y) < 3$, and so for every binary label, whichever valid constants we take.
-# Between the two bounds the interval is empty. We trace both of its ends on Example 1.
+# This denominator has a product where ours has a sum. A penalty cannot exceed the label's entropy,
+# so $\delta C \le H(Y)$. It follows that the printed bound is the larger one whenever $H(Y) < 3$,
+# and so for every binary label, whichever valid constants we take. Between the two bounds the
+# interval is empty. We trace both of its ends on Example 1.
 
 # %%
 epsilons = np.geomspace(bounds.epsilon / 20, bounds.printed_epsilon, 300)
@@ -636,7 +635,10 @@ report.claim(
 # of $h(p)$. Our hand calculation becomes
 #
 # $$
-# P(\{X_2\}) = 0.16 - \tfrac12 (0.21 + 0.09) = 0.01 .
+# \begin{aligned}
+# P(\{X_2\}) &= 0.16 - \tfrac12 (0.21 + 0.09) \\
+# &= 0.01 .
+# \end{aligned}
 # $$
 #
 # With no logarithms, the library's answers are exact fractions. We repeat the test on the same

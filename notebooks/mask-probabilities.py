@@ -427,6 +427,16 @@ report.claim(
 # its being at most $-\tau$. The mask is 1 in both cases, so we add the two. $\square$
 # ```
 #
+# In code, the sum is over the values of $k$ whose mean vote is far enough from zero. The library's
+# `mask_pass_probability` takes the same sum in exact integers.
+
+# %%
+k = np.arange(n_envs + 1)
+mean_vote, chance = (2 * k - n_envs) / n_envs, binom.pmf(k, n_envs, 0.5)
+q = chance[abs(mean_vote) >= tau].sum()
+assert np.isclose(q, theory.mask_pass_probability(n_envs, tau), atol=0)
+
+# %% [markdown]
 # Do real gradients vote like coins? We draw data sets with `dim_spu` spurious features, and take
 # the gradients with every spurious weight at zero. By the same proof the votes on different
 # features are independent, so each feature of each data set is a trial of its own. To study fewer
@@ -445,20 +455,18 @@ def blocked(n, tau):
 
 
 positive = (votes[:n_envs] > 0).sum(0).numpy()  # k, in each trial.
-q = theory.mask_pass_probability(n_envs, tau)
+seen = np.bincount(positive, minlength=n_envs + 1) / len(positive)
 
 # %% tags=["hide-input"]
-trials, k = votes.shape[1], np.arange(n_envs + 1)
+trials = len(positive)
 budget = (
     f"{datasets:,} data sets of {rows:,} rows an environment, so {trials:,} trials"
 )
-mean_vote = (2 * k - n_envs) / n_envs
 outcome = np.where(abs(mean_vote) >= tau, "gets through", "blocked")
 inks = {"blocked": report.PALETTE[0], "gets through": report.PALETTE[1]}
 fig, ax = plt.subplots(figsize=(6, 3.2))
 bars = {"hue": outcome, "palette": inks, "native_scale": True, "dodge": False}
-sns.barplot(x=mean_vote, y=binom.pmf(k, n_envs, 0.5), **bars, width=0.6, ax=ax)
-seen = np.bincount(positive, minlength=n_envs + 1) / trials
+sns.barplot(x=mean_vote, y=chance, **bars, width=0.6, ax=ax)
 ax.plot(mean_vote, seen, "ko", ms=4, label="real gradients")
 ax.vlines([-tau, tau], 0, 1, "k", ":", lw=1, transform=ax.get_xaxis_transform())
 ax.set(xlabel="mean vote on the spurious weight", ylabel="probability")

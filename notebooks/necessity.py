@@ -124,7 +124,7 @@ report.figure(
 #
 # To prove that ZIN fails, then, we must produce a rival mask that pays less than the invariant one,
 # or pays the same and predicts better. A broken Condition 2 hands us that rival. A broken Condition
-# 1 does not.
+# 1 need not.
 #
 # ## Proposition 2: Condition 2 is necessary
 #

@@ -398,14 +398,14 @@ summary = {
     "p": [sign_consistency_probability(n, 5) for n in span],
     "have one": found.through,
     "failed": found.failed,
-    "predicted error": [predicted(n) for n in span],
-    "our error": found.error,
+    "predicted": [predicted(n) for n in span],
+    "ours": found.error,
     "Aubin et al.": aubin.reindex(span),
 }
 report.table(
     pd.DataFrame(summary, index=list(span)),
     "By the number of environments: Proposition 2's p, the share of our data sets that have a "
-    "sign-consistent feature, the share on which AND-mask failed, and mean test errors. Aubin et al. "
+    "sign-consistent feature, the share on which AND-mask failed, and three mean test errors. Aubin et al. "
     "tuned their own variant of AND-mask, on 50 other data sets.",
     budget=budget,
     digits=2,

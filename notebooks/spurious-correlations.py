@@ -213,10 +213,10 @@ report.say(
 # %% [markdown]
 # ## IRM from scratch
 #
-# Equal risks can be too much to ask. If one place has blurrier photographs, even the right
-# classifier does worse there. *Invariant risk minimisation* (IRM) {cite:p}`arjovsky2019` asks for
-# something else: that no environment would want to *correct* the model. If a score of 2 means "88%
-# sure of a cow" in one environment, it should mean that in all of them.
+# Equal risks can be too much to ask. If one place happens to have more borderline cases, even the
+# right classifier does worse there. *Invariant risk minimisation* (IRM) {cite:p}`arjovsky2019` asks
+# for something else: that no environment would want to *correct* the model. If a score of 2 means
+# "88% sure of a cow" in one environment, it should mean that in all of them.
 #
 # The practical version, IRMv1, allows the simplest corrections. Each environment may imagine
 # replacing the score $f$ by $uf + v$, which rescales it and shifts it. If the score is already
@@ -224,7 +224,7 @@ report.say(
 # are zero there. The penalty is the sum of their squares:
 #
 # $$
-# P = \sum_e \Big(\frac{\partial R_e}{\partial u}\Big)^2 + \Big(\frac{\partial R_e}{\partial v}\Big)^2 .
+# P = \sum_e \bigg[\Big(\frac{\partial R_e}{\partial u}\Big)^2 + \Big(\frac{\partial R_e}{\partial v}\Big)^2\bigg].
 # $$
 #
 # We never change $u$ and $v$. They exist only so that we can differentiate by them. The objective
@@ -264,7 +264,10 @@ report.table(
     pd.DataFrame(by_scale, index=["matches 99%", "matches 80%"]),
     "The derivative of each environment's risk in the scale. A negative one asks for more confident "
     "scores, and a positive one for less confident scores. For the shape alone, both would be zero "
-    f"with unlimited data.{hurried}",
+    "with unlimited data."
+    + " ERM's model is pulled in opposite directions, and that is what IRMv1 charges for."
+    * (by_scale["ERM"][0] < 0 < by_scale["ERM"][1])
+    + hurried,
     budget=budget,
 )
 
@@ -281,7 +284,9 @@ assert torch.allclose(ours, theirs, atol=1e-3)
 # %% tags=["remove-input"]
 report.say(
     f"After 200 steps, both have a weight of {ours[0]:z.3f} on the shape and {ours[1]:z.3f} on the "
-    f"background. The largest difference between them is {(ours - theirs).abs().max():.0e}."
+    f"background. The largest difference between them is {(ours - theirs).abs().max():.0e}. "
+    "This short run only compares the two implementations. Next we give the library the full "
+    "budget, and vary $\\lambda$."
 )
 
 # %% [markdown]
@@ -289,21 +294,21 @@ report.say(
 #
 # Most methods in this book follow that pattern. They differ in *what* they ask to be the same.
 #
-# V-REx
+# **V-REx**
 # : Equal risks. The name stands for risk extrapolation with the variance.
 #
-# IRMv1
+# **IRMv1**
 # : A score that no environment would rescale or shift.
 #
-# IB-IRM {cite:p}`ahuja2021`
+# **IB-IRM** {cite:p}`ahuja2021`
 # : The same, with a score that varies as little as it can. It adds
 #   $\lambda_\text{IB} \operatorname{Var} f$ to IRMv1. IB stands for information bottleneck.
 #
-# IGA {cite:p}`koyama2020`
+# **IGA** {cite:p}`koyama2020`
 # : Equal gradients. It adds $\lambda \sum_e \lVert g_e - \bar g\rVert^2$ to the mean risk. The name
 #   stands for inter-environmental gradient alignment.
 #
-# AND-mask {cite:p}`parascandolo2020`
+# **AND-mask** {cite:p}`parascandolo2020`
 # : Gradients of the same sign. It has no penalty. The environments vote on which way each weight
 #   should move, and the weight moves only if their agreement reaches a threshold $\tau$. We
 #   [build it later](mask-probabilities.py).
