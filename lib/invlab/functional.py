@@ -251,17 +251,21 @@ def scale_slopes(slopes: Tensor, scores: Tensor) -> Tensor:
     return products.sum(1) if scores.shape[1] > 1 else products.squeeze(1)
 
 
-def partition_penalty(slopes: Tensor, rho: Tensor) -> Tensor:
+def partition_penalty(slopes: Tensor, rho: Tensor, rest: bool = False) -> Tensor:
     """The formula of `zin_penalty`.
 
     Args:
         slopes: What `scale_slopes` returns, (..., n).
         rho: Each row's share in K soft environments, (..., K, n).
+        rest: Whether what `rho` leaves of each row is in one more environment.
 
     Returns:
         The penalties, (...).
     """
-    return ((rho * slopes.unsqueeze(-2)).sum(-1) / rho.shape[-1]).square().sum(-1)
+    sums = (rho * slopes.unsqueeze(-2)).sum(-1)
+    if rest:
+        sums = torch.cat([sums, slopes.sum(-1, keepdim=True) - sums.sum(-1, keepdim=True)], -1)
+    return (sums / rho.shape[-1]).square().sum(-1)
 
 
 def variance(values: Tensor, mean: Mean) -> Tensor:

@@ -9,6 +9,7 @@ The plain loop trains one model at a time, so a few of its runs are timed and st
 import argparse
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import torch
@@ -20,7 +21,7 @@ from invlab.problems.time_space import TIME
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import plain_zin as plain
 
-TARGET = 4
+TARGET = 18
 
 
 def plain_run(data, seed, steps):
@@ -48,6 +49,7 @@ def main():
     runs = [(problem.train(seed), seed) for problem in TIME for seed in range(args.seeds)]
     data, seeds = zip(*runs, strict=True)
     few = runs[: args.plain_runs]
+    warnings.filterwarnings("ignore", "zin-gradient ended")  # A short run finds nothing.
     # Neither side pays for imports or compilation.
     GradientZIN().fit(data[0], steps=2)
     plain_run(*runs[0], steps=2)

@@ -67,8 +67,8 @@ class JointEIIL(Adversarial):
             own = logits.T
             if rows.drawn is not None:
                 own = own.gather(1, rows.drawn.repeat_interleave(batch.trials, dim=0))
-            return two_environments(own.unsqueeze(1).sigmoid())
+            return own.unsqueeze(1).sigmoid()
 
         fit = self.anneal(batch, self.contest(batch, rho, logits, freeze=False), steps, record)
         cause = "Every row's logit went the same way. Try centred=True."
-        return checked(self, fit, batch, undivided(rho(batch.rows)), cause)
+        return checked(self, fit, batch, undivided(two_environments(rho(batch.rows))), cause)

@@ -39,8 +39,13 @@ class Partition:
 
     def __call__(self, z: Tensor) -> Tensor:
         """ρ_k(z_i), (B, K, n), for standardised z (S, n, d_z). Autograd reaches `weights`."""
+        shares = self.shares(z)
+        return two_environments(shares) if self.k == 2 else shares
+
+    def shares(self, z: Tensor) -> Tensor:
+        """The same, but for two environments only the first, since the second is the rest."""
         logits = self.network.scores(self.weights, z, _logits(self.k))
-        return two_environments(logits.sigmoid()) if self.k == 2 else logits.softmax(1)
+        return logits.sigmoid() if self.k == 2 else logits.softmax(1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,7 +33,8 @@ class Adversarial(Annealed):
     ) -> Callable[[Statistics, bool], Tensor]:
         """The `gradient` for `anneal`. Each call also moves the `weights` of `rho`.
 
-        `rho` gives (B, K, n) for the step's rows. With `freeze`, it stops when the warm-up ends.
+        `rho` gives (B, K, n) for the step's rows, or (B, 1, n) for the first of two environments.
+        With `freeze`, it stops when the warm-up ends.
         """
         adversary = Adam(weights, self.partition_lr)
 
@@ -48,16 +49,17 @@ class Adversarial(Annealed):
             weight, slopes = each.rows.weight, each.scale_slopes
             mass = 1 if weight is None else weight.repeat_interleave(batch.trials, dim=0)
             slopes = slopes if weight is None else slopes * mass
-            penalty = IF.partition_penalty(slopes, shares)
+            two = shares.shape[1] == 1
+            penalty = IF.partition_penalty(slopes, shares, rest=two)
             lam = self.strength(stats.progress) if penalised else 1
             if self.convention == "irm":
-                found = each.grad(lam * shares.shape[1] * penalty)
+                found = each.grad(lam * (shares.shape[1] + two) * penalty)
             else:
                 found = each.grad(lam * penalty) if penalised else stats.grad()
             if not frozen:
                 if self.centred:
-                    slopes = slopes.detach()
-                    penalty = IF.partition_penalty(slopes - mass * slopes.mean(1, True), shares)
+                    slopes = slopes.detach() - mass * slopes.detach().mean(1, keepdim=True)
+                    penalty = IF.partition_penalty(slopes, shares, rest=two)
                 adversary.step(torch.autograd.grad(-penalty.sum(), weights)[0])
             return found
 
@@ -81,7 +83,7 @@ class GradientZIN(Adversarial):
         rho = Partition.start(batch, Glorot((self.hidden,)), self.k)
         standardised = zip(batch.data, rho.standardised(batch.rows.z), strict=True)
         batch = replace(batch, data=[replace(data, env=None, z=z) for data, z in standardised])
-        gradient = self.contest(batch, lambda rows: rho(rows.z), rho.weights, freeze=True)
+        gradient = self.contest(batch, lambda rows: rho.shares(rows.z), rho.weights, freeze=True)
         fit = self.anneal(batch, gradient, steps, record)
         cause = (
             "ρ treats all rows alike. Try centred=True with a larger partition_lr or a longer "
