@@ -7,12 +7,16 @@
 # ---
 
 # %% [markdown]
-# # Cows and camels
+# # Cows and camels (Proposition 1, Figures 1 and 3)
 #
-# {cite:t}`aubin2021` proposed three small linear problems as *unit tests* for invariance, and found
-# that every method failed the second, Example 2. The unit-tests paper {cite:p}`debartolomeis2022`
-# replies that the test is not hard at all: with a larger learning rate, even ERM passes. Who is
-# right, and what would a harder test look like?
+# Most photos show cows on grass and camels on sand. A classifier can therefore score well by looking
+# only at the background, and it will then fail on a cow at the beach {cite:p}`beery2018`.
+# {cite:t}`aubin2021` reduced this story to ten numbers per photo, as the second of three *unit
+# tests* for methods that claim to ignore such shortcuts. Every method failed it.
+#
+# The unit-tests paper {cite:p}`debartolomeis2022` replies that this test, Example 2, is not hard at
+# all. With a larger learning rate even ERM passes, although ERM (empirical risk minimisation) is
+# just ordinary training. We find out who is right, and then what a harder test would look like.
 
 # %% tags=["parameters"]
 # fmt: off
@@ -22,91 +26,101 @@ trials: int = 40  # Random hyperparameter settings for each method {min: 5, max:
 seeds: int = 2  # Data seeds {min: 1, max: 50, paper: 5}
 # fmt: on
 
-# %% tags=["hide-input"]
-from dataclasses import replace
+# %% [markdown]
+# We begin by drawing the problem once, and looking at it.
 
-import matplotlib.pyplot as plt
+# %%
 import numpy as np
 import pandas as pd
 import torch
-from scipy.stats import norm
 
 from invlab import report
-from invlab.engine import Linear
-from invlab.methods import ERM, IBIRM, ANDMask, IRMv1, PerExampleANDMask, PlainERM
-from invlab.methods.masks import row_agreement
 from invlab.problems.unit_tests import Example2
-from invlab.search import learning_curves, select, selected_method, summary, sweep
+
+problem = Example2(samples=samples)
+splits = problem.sample(seed=0)
+train, test = splits.train, splits.test
+
+# %% tags=["hide-input"]
+import matplotlib.pyplot as plt
+import seaborn as sns
+
+from invlab.report import diagrams, plots
 
 report.setup()
 one_run = f"{samples:,} rows per environment, {steps:,} steps"
 budget = f"{trials} trials × {seeds} seeds, {one_run}"
-SOLVED = 0.01  # the test error that we count as zero
-long_enough = steps >= 10_000 and samples >= 1000
-searched = long_enough and trials >= 40 and seeds >= 2
-as_in_the_paper = searched and samples >= 10_000 and trials >= 100 and seeds >= 5
 
-
-def outcome(holds):
-    """A modest search can confirm. Only one as large as the paper's can count against it."""
-    return {"holds": holds, "decisive": as_in_the_paper or (searched and holds)}
-
-
-# %%
-problem = Example2(samples=samples)
-splits = problem.sample(seed=0)
-
-# %% tags=["hide-input"]
-fig, axes = plt.subplots(1, 2, figsize=(7, 3), sharex=True, sharey=True)
-for ax, data, title in zip(
-    axes, (splits.train, splits.test), ("Training", "Test"), strict=True
-):
-    x, y = data.x[:: samples // 200], data.y[:: samples // 200]
-    for value, name, marker, ink in (
-        (1, "cow", "o", "#0072B2"),
-        (0, "camel", "^", "#E69F00"),
-    ):
-        ax.scatter(
-            *x[y == value][:, [0, 5]].T,
-            s=9,
-            marker=marker,
-            color=ink,
-            lw=0,
-            label=name,
-        )
-    ax.set(
-        title=title, xlabel="an animal feature", xticks=[-0.02, -0.01, 0, 0.01, 0.02]
-    )
+fig, axes = plt.subplots(1, 2, figsize=(6, 2.9), sharex=True, sharey=True)
+for ax, data, title in zip(axes, (train, test), ("Training", "Test"), strict=True):
+    some = data.thinned(200)
+    kind, order = np.where(some.y == 1, "cow", "camel"), ["cow", "camel"]
+    look = {"hue": kind, "hue_order": order, "style": kind, "style_order": order}
+    x, y = some.x[:, [0, 5]].T.numpy()
+    sns.scatterplot(x=x, y=y, **look, s=14, linewidth=0, legend=data is test, ax=ax)
+    ax.set(title=title, xlabel="an animal feature", xticks=[-0.01, 0, 0.01])
 axes[0].set_ylabel("a background feature")
-fig.legend(
-    *axes[0].get_legend_handles_labels(), loc="outside right center", markerscale=2
-)
+sns.move_legend(axes[1], "center left", bbox_to_anchor=(0.95, 0.5), markerscale=1.6)
 report.figure(
     fig,
     "The animal separates the classes, but note the axes: it is a hundred times fainter than the "
-    "background. At test time the background is unrelated to the animal.",
+    "background. In the test rows, the background no longer follows the animal.",
     alt="Two scatter plots: in training nearly all cows are on grass; at test all four pairs occur.",
     budget="600 rows of each split",
 )
 
 # %% [markdown]
-# ## The problem
+# ## Example 2: the problem
 #
-# A row has an animal $a = \pm 1$ (cow or camel) and a background $u = \pm 1$ (grass or sand). In the
-# three environments the animal is a cow with probability 0.3, 0.5 and 0.7, and $u = a$ with
-# probability 0.95, 0.97 and 0.99. There are five features of each kind:
+# Each row has an animal, $v = +1$ for a cow and $v = -1$ for a camel, and a background, $u = +1$ for
+# grass and $u = -1$ for sand. The rows come from three *environments*, which we may think of as
+# three countries. There the animal is a cow with probability 0.3, 0.5 and 0.7, and the background
+# matches it ($u = v$) with probability 0.95, 0.97 and 0.99.
 #
-# $$x_\text{inv} = 0.01\,(a\mathbf 1 + \varepsilon), \qquad x_\text{spu} = u\mathbf 1 + \varepsilon',
-# \qquad y = [\mathbf 1 \cdot x_\text{inv} > 0],$$
+# The learner sees neither $v$ nor $u$. It sees five noisy copies of each:
 #
-# where the noise is Gaussian with variance 0.1. Validation rows are drawn like the training rows. In
-# the test rows, $x_\text{spu}$ is shuffled within each environment. The **Oracle** is ERM on training
-# rows shuffled in that way: it shows what a learner could do if the shortcut were absent. (The paper
-# [prints two symbols the wrong way round](#erratum-generator); we follow its code.)
+# $$
+# \begin{aligned}
+# x_\text{inv} &= 0.01\,(v\mathbf 1 + \xi), \\
+# x_\text{spu} &= u\mathbf 1 + \xi', \\
+# y &= [\mathbf 1 \cdot x_\text{inv} > 0].
+# \end{aligned}
+# $$
+#
+# Here $\mathbf 1$ is a vector of five ones, the noises $\xi$ and $\xi'$ are Gaussian with variance 0.1,
+# and the square bracket is 1 if what it holds is true and 0 otherwise. The animal's features are
+# called *invariant*, because they decide the label by the same rule everywhere. The background's are
+# *spurious*.
+
+# %% tags=["hide-input"]
+inv, spu = r"$x_\mathrm{inv}$", r"$x_\mathrm{spu}$"
+ax = diagrams.causal(
+    {"$v$": (0, 1), inv: (1.1, 1), "$y$": (2.2, 1), "$u$": (0, 0), spu: (1.1, 0)},
+    [("$v$", inv, "× 0.01"), (inv, "$y$"), ("$u$", spu, "× 1")],
+    changing=[("$v$", "$u$", "0.95 to 0.99")],
+    hidden=["$v$", "$u$"],
+)
+report.figure(
+    ax.figure,
+    "How a row is made. Grey variables are not observed, and the dashed arrow changes with the "
+    "environment. No arrow leads from the background to the label.",
+    alt="The animal causes the invariant features, which cause the label. It also influences the "
+    "background, which causes the spurious features.",
+)
+
+# %% [markdown]
+# *Validation* rows, which serve to choose hyperparameters, are drawn like the training rows. In the
+# *test* rows, $x_\text{spu}$ is shuffled among the rows of each environment, which cuts the dashed
+# arrow. A model that relies on the background then gets close to half of them wrong.
+#
+# The paper [prints two symbols the wrong way round](#erratum-generator), and we follow its code. To
+# check the result, we count how often the background's sign agrees with the label.
+
+# %%
+on_grass = train.x[:, 5:].sum(1) > 0
+matches = [(on_grass == train.y)[train.env == e].double().mean() for e in range(3)]
 
 # %% tags=["remove-input"]
-fitting = (splits.train.x[:, 5:].sum(1) > 0) == splits.train.y
-matches = [fitting[splits.train.env == e].double().mean().item() for e in range(3)]
 report.claim(
     "unit-tests/example-2",
     statement="In Example 2's training rows, the background nearly always matches the animal.",
@@ -119,62 +133,90 @@ report.claim(
 )
 
 # %% [markdown]
-# ## In principle, ERM is enough
+# ## The methods
 #
-# The paper's Proposition 1, which it calls informal, says that ERM, IRM, IB-IRM and AND-mask all
-# solve Example 2. Here is a precise statement of our own that gives it for ERM.
+# Every method here fits a linear score $f = w \cdot x + b$, and predicts "cow" where $f > 0$. Write
+# $R_e$ for the mean logistic loss in environment $e$, called its *risk*, and $g_e$ for the gradient
+# of that risk. A bar is a mean over the environments. The
+# [reference](../book/methods.md) has each formula in full.
+#
+# - **ERM** minimises $\bar R$, and takes no other notice of the environments.
+# - **IRMv1** {cite:p}`arjovsky2019` minimises $(1 - \lambda) \bar R + \lambda P$. The penalty $P$ is
+#   large if some environment could lower its own risk by rescaling or shifting the score.
+# - **IB-IRM** {cite:p}`ahuja2021` adds $\lambda_\text{IB}$ times the variance of the score. This
+#   "bottleneck" favours the predictor that carries the least information about $x$.
+# - **IGA** {cite:p}`koyama2020` adds $\lambda \sum_e \lVert g_e - \bar g \rVert^2$ to $\bar R$, so that
+#   all environments come to ask for the same step.
+# - **AND-mask** {cite:p}`parascandolo2020` lets each environment vote, with the sign of its gradient,
+#   on which way each weight should move. A weight follows $\bar g$ only if the *agreement*
+#   $a_j = \lvert \operatorname{mean}_e \operatorname{sign} g_{ej} \rvert$ reaches a threshold $\tau$.
+# - The **Oracle** is ERM on training rows that are shuffled like the test rows. No real learner has
+#   such rows. It shows how well one could do if the shortcut were absent.
+#
+# ## Proposition 1: in principle, ERM is enough
+#
+# The animal decides the label exactly, while the background is wrong on about 3% of the rows. So a
+# learner that insists on getting *every* training row right has no use for the background. The
+# paper's Proposition 1, which it calls informal, says that ERM, IRMv1, IB-IRM and AND-mask all solve
+# Example 2. Here is a precise statement of our own, which gives it for ERM.
 #
 # ```{prf:proposition} A perfect linear classifier ignores the background
 # :label: cows-and-camels-proposition
 # :nonumber:
 # In Example 2, a linear classifier with zero error on the training distribution has
-# $w_\text{spu} = 0$ and no bias, and $w_\text{inv}$ is a positive multiple of $\mathbf 1$. It is
+# $w_\text{spu} = 0$ and $b = 0$, and $w_\text{inv}$ is a positive multiple of $\mathbf 1$. It is
 # therefore right under every change to the distribution of $x_\text{spu}$.
 # ```
 #
-# The animal decides the label exactly and the background does not. A learner that insists on getting
-# *every* row right has no use for the background. IRMv1, IB-IRM and AND-mask each contain ERM
-# as a special case, so they can solve the problem too.
-#
 # ```{admonition} Proof
 # :class: dropdown
-# The label is the indicator of the open half-space $H = \{x : (\mathbf 1, 0) \cdot x > 0\}$. A linear
-# classifier predicts 1 on a set $H'$ that is an open half-space, everything or nothing. If
-# $H' \ne H$, the region where the two differ contains an open ball. The training distribution is a
-# mixture of Gaussians of full rank, so it gives every ball positive probability, and the classifier
-# has positive error. Zero error thus forces $H' = H$, and two open half-spaces are equal only if
-# their weights and biases are positive multiples of each other. The classifier then computes the
-# label from $x_\text{inv}$ alone.
+# The label is 1 exactly on the open half-space
+# $\mathcal A = \{x : \mathbf 1 \cdot x_\text{inv} > 0\}$. A linear classifier predicts 1 on a set
+# $\mathcal A'$ that is an open half-space, everything or nothing.
+#
+# Suppose that $\mathcal A' \ne \mathcal A$. Then the region where the two differ contains an open
+# ball. The training distribution is a mixture of Gaussians with noise in all ten directions, so it
+# gives every ball a positive probability, and the classifier has a positive error.
+#
+# Zero error thus forces $\mathcal A' = \mathcal A$. Two open half-spaces are equal only if their
+# weights and biases are positive multiples of each other, which is the statement.
 #
 # The paper [instead cites a theorem](#erratum-separable) of {cite:t}`ahuja2021`,
 # saying that the features are bounded and strictly separable. Gaussian features are not quite
 # either, and the argument above needs neither.
 # ```
 #
-# The proposition is about the error rate on infinitely many rows. To see whether real training gets
-# there, we give each method its best chance: large steps, no weight decay and a mild penalty.
+# The other three methods become ERM when their penalty weights or their threshold are zero, so they
+# can solve the problem too.
+#
+# The proposition concerns a perfect classifier on infinitely many rows. It does not say that
+# training finds one. To see whether it can, we give each method its best chance: a large learning
+# rate, no weight decay, and a mild penalty. We count a test error of at most 0.01 as zero.
 
 # %%
+from invlab.methods import ERM, IBIRM, ANDMask, IRMv1
+
+SOLVED = 0.01
 easy = {"lr": 0.1, "decay": 0}
 mild = [
     ERM(**easy),
     IRMv1(lam=0.5, **easy),
     IBIRM(lam=0.5, gamma=0.1, **easy),
-    ANDMask(**easy),
+    ANDMask(tau=0.9, **easy),
 ]
-reached = {
-    m.name: m.fit(splits.train, steps=steps).error(splits.test).item() for m in mild
-}
+fits = {method.name: method.fit(train, steps=steps) for method in mild}
+reached = {name: fit.error(test).item() for name, fit in fits.items()}
+long_enough = steps >= 10_000 and samples >= 1000  # A smaller run decides nothing.
 
 # %% tags=["remove-input"]
 report.claim(
     "unit-tests/proposition-1",
-    statement="ERM, IRM, IB-IRM and AND-mask can each solve Example 2.",
+    statement="ERM, IRMv1, IB-IRM and AND-mask can each solve Example 2.",
     printed="all four solve it",
     measured="test error "
     + ", ".join(f"{report.label(m)} {e:.4f}" for m, e in reached.items()),
     criterion="Each has a test error of at most 0.01 with learning rate 0.1 and no decay. The "
-    "penalties are on: λ = 0.5, γ = 0.1 and τ = 0.9.",
+    "penalties are on: λ = 0.5, a bottleneck weight of 0.1, and τ = 0.9.",
     holds=max(reached.values()) <= SOLVED,
     decisive=long_enough,
     erratum="erratum-separable",
@@ -183,96 +225,76 @@ report.claim(
 # %% [markdown]
 # ## In practice, the weights must grow very large
 #
-# To outvote a background that is a hundred times bolder, $w_\text{inv}$ must be over a hundred times
-# larger than $w_\text{spu}$. Two things stand in the way. Adam moves a weight by about one learning
-# rate per step, so a small rate never arrives. And *weight decay*, a penalty
-# $\frac{\text{decay}}{2}\lVert w \rVert^2$, makes large weights expensive. We map both, for Adam and
-# for plain gradient descent.
+# Why, then, did every method fail the original test? Take a cow on sand. Ignoring the noise, each
+# animal feature adds $0.01\,w_\text{inv}$ to its score, and each background feature takes
+# $w_\text{spu}$ away. The row comes out right only if
+#
+# $$w_\text{inv} > 100\, w_\text{spu}.$$
+#
+# Early in training the background is by far the quickest way to lower the loss, so $w_\text{spu}$ soon
+# grows to about a half. Then $w_\text{inv}$ must reach about fifty, and two things stand in its way.
+#
+# - **The learning rate.** The Adam optimiser {cite:p}`kingma2015` moves a weight by about one
+#   learning rate per step, at most. At a rate of 0.001, ten thousand steps reach only 10. Plain
+#   gradient descent is slower still, because a faint feature also has a faint gradient.
+# - **Weight decay.** This is a penalty $\frac{\text{decay}}{2}\lVert w \rVert^2$, which is added to
+#   the loss. For five weights of fifty, a decay of only $10^{-4}$ costs 0.6. That is several times
+#   the loss of a model that uses the background alone.
+#
+# To see both effects, we train ERM on a grid of learning rates and decays, with each optimiser.
+# A method that is given lists of hyperparameters trains one model for each entry, side by side.
 
 # %%
+from invlab.methods import PlainERM
+
 rates, decays = np.logspace(-4, -1, 10), np.logspace(-7, -2, 11)
 lr, decay = (axis.ravel() for axis in np.meshgrid(rates, decays))
-maps = {
-    name: method(lr=lr, decay=decay)
-    .fit(splits.train, steps=steps)
-    .error(splits.test)
-    .view(11, 10)
-    for name, method in {"Adam": ERM, "Plain gradient descent": PlainERM}.items()
-}
+maps = {}
+for optimiser, method in {"Adam": ERM, "Plain gradient descent": PlainERM}.items():
+    fit = method(lr=lr, decay=decay).fit(train, steps=steps)
+    maps[optimiser] = fit.error(test).view(len(decays), len(rates)).numpy()
 
 # %% tags=["hide-input"]
-solved = {name: int((errors <= SOLVED).sum()) for name, errors in maps.items()}
-fig, axes = plt.subplots(1, 2, figsize=(7.4, 3.6), sharey=True)
-for ax, (name, errors) in zip(axes, maps.items(), strict=True):
-    mesh = ax.pcolormesh(
-        np.log10(rates), np.log10(decays), errors, cmap="YlOrBr", vmin=0, vmax=0.8
-    )
+fig, axes = plt.subplots(1, 2, figsize=(6.4, 3.3), sharey=True)
+for ax, (optimiser, errors) in zip(axes, maps.items(), strict=True):
+    sns.heatmap(errors, cmap="YlOrBr", vmin=0, vmax=0.8, cbar=False, ax=ax)
     for left, width, dash, text in (
-        (-4, 2, "--", "Aubin et al."),
-        (-2, 1, "-", "the paper"),
+        (0.5, 6, "--", "original"),
+        (6.5, 3, "-", "paper"),
     ):
-        ax.add_patch(plt.Rectangle((left, -6), width, 4, fill=False, ls=dash, lw=1.3))
-        ax.text(left + width / 2, -2.4, text, ha="center", fontsize=9)
-    ax.set(title=name, xlabel="log₁₀ learning rate")
-axes[0].set_ylabel("log₁₀ weight decay")
-fig.colorbar(mesh, label="ERM's test error").ax.set_ylim(0, 0.5)
+        ax.add_patch(
+            plt.Rectangle((left, 2.5), width, 8, fill=False, ls=dash, lw=1.3)
+        )
+        ax.text(left + width / 2, 9.6, text, ha="center")
+    ax.set_xticks(np.arange(0.5, 10, 3), [f"$10^{{{p}}}$" for p in range(-4, 0)])
+    ax.set_yticks(np.arange(0.5, 11, 2), [f"$10^{{{p}}}$" for p in range(-7, -1)])
+    ax.tick_params(rotation=0)
+    ax.set(title=optimiser, xlabel="learning rate", ylim=(0, 11))
+axes[0].set_ylabel("weight decay")
+fig.colorbar(ax.collections[0], ax=axes, label="ERM's test error").ax.set_ylim(
+    0, 0.55
+)
+with_adam, without = ((errors <= SOLVED).sum() for errors in maps.values())
 report.figure(
     fig,
-    f"Of the {len(lr)} settings, ERM reaches a test error of 0.01 (pale) in {solved['Adam']} with Adam "
-    f"and in {solved['Plain gradient descent']} with plain gradient descent. The boxes are the "
-    "original search and the unit-tests paper's.",
+    f"Of the {len(lr)} settings, ERM reaches a test error of 0.01 (palest) in {with_adam} with Adam "
+    f"and in {without} with plain gradient descent. The boxes are the ranges that Aubin et al. "
+    "searched originally, and those of the unit-tests paper.",
     alt="Two heat maps of test error over learning rate and decay, one for each optimiser.",
     budget=f"one seed, {one_run}",
 )
 
 # %% [markdown]
-# Hyperparameters are tuned by **random search**. A *trial* is one random setting of the hyperparameters. It is
-# trained on several independent draws of the data, the *seeds*, and the trial with the lowest mean
-# validation error is *selected*. We run ERM on the twenty trials that Aubin et al. used, and every
-# method on trials from the paper's range.
+# The paper's text says that ERM was trained by plain gradient descent, but its code uses Adam. At the
+# benchmark's 10,000 steps, the map tells us which of the two can have given its result. We fault the
+# text only in a run as large as the paper's, and from here on we use Adam.
 
 # %%
-names = [
-    "erm",
-    "oracle",
-    "irmv1",
-    "ib-irm",
-    "iga",
-    "and-mask",
-    "and-mask-per-example",
-]
-original = sweep(
-    problem, "erm", search="aubin-replay", trials=20, seeds=seeds, steps=steps
-)
-at = np.geomspace(1, steps, 40).round()  # the steps at which to record each run
-rows = sweep(
-    problem,
-    names,
-    search="figures",
-    trials=trials,
-    seeds=seeds,
-    steps=steps,
-    record=at,
-)
-best = summary(rows).set_index("method")
+lowest = {optimiser: errors.min() for optimiser, errors in maps.items()}
+searched = long_enough and trials >= 40 and seeds >= 2
+as_in_the_paper = searched and samples >= 10_000 and trials >= 100 and seeds >= 5
 
 # %% tags=["remove-input"]
-before, after = summary(original)["test_error"].item(), best.loc["erm", "test_error"]
-erm_trials = rows[rows["method"] == "erm"].groupby("trial")["test_error"].mean()
-report.say(
-    f"ERM's test error is {before:.3f} in the original search and {after:.3f} in the new one. Of the "
-    f"{trials} new trials, {(erm_trials <= SOLVED).sum()} reach 0.01: a trial needs a tiny decay and "
-    "enough steps, as well as a large learning rate."
-)
-report.claim(
-    "unit-tests/figure-1/learning-rate",
-    statement="ERM fails Example 2 in the original search, and solves it with larger learning rates.",
-    printed="failure, then zero test error",
-    measured=f"{before:.3f}, then {after:.3f}",
-    criterion="The selected trial's test error is above 0.25, then at most 0.01.",
-    **outcome(before > 0.25 and after <= SOLVED),
-)
-lowest = {name: errors.min().item() for name, errors in maps.items()}
 report.claim(
     "unit-tests/figure-1/optimiser",
     statement="Within the benchmark's steps, ERM solves Example 2 by plain gradient descent. (Repair: "
@@ -289,97 +311,153 @@ report.claim(
 )
 
 # %% [markdown]
-# ## All the methods, over training
+# ## Figure 1: the same test, with larger learning rates
 #
-# The paper's Figure 1 follows each method's selected trial through training. Its AND-mask is a
-# special one, which starts from zero weights and treats *every row* as an environment. We show it as
-# "AND-mask per example", beside AND-mask on the three true environments.
+# We drew the map from test errors, which a fair comparison may not look at. Aubin et al. and the
+# unit-tests paper tune by **random search** instead. A *trial* is one random setting of the hyperparameters. Each trial is
+# trained on several independent draws of the data, the *seeds*, and the trial with the lowest mean
+# validation error is *selected*. Only then is its test error read.
+#
+# `sweep` does all this, and returns a row for each method, trial and seed. `summary` averages the
+# selected trial over its seeds. First we give ERM the very twenty trials that Aubin et al. used.
 
 # %%
+from invlab.search import summary, sweep
+
+original = sweep(
+    problem, "erm", search="aubin-replay", trials=20, seeds=seeds, steps=steps
+)
+before = summary(original)["test_error"].item()
+
+# %% [markdown]
+# Then we give every method trials from the unit-tests paper's ranges, and measure each run at up to
+# forty points along the way. The paper's AND-mask is a special one here: it starts from zero
+# weights, and treats *every row* as an environment of its own. We call it **AND-mask per example**,
+# and also run AND-mask on the three true environments.
+
+# %%
+from invlab.search import learning_curves
+
+PER_EXAMPLE = "and-mask-per-example"
+names = ["erm", "oracle", "irmv1", "ib-irm", "iga", "and-mask", PER_EXAMPLE]
+at = np.geomspace(1, steps, 40).round()
+search = {"search": "figures", "trials": trials, "steps": steps, "record": at}
+
+rows = sweep(problem, names, seeds=seeds, **search)
+best = summary(rows).set_index("method")
 curves = learning_curves(rows)
+
+# %% [markdown]
+# A search can miss a good setting by bad luck, but it cannot invent one. So the verdicts below let a
+# search of 40 trials confirm a claim, and only one as large as the paper's count against it.
+
+
+# %%
+def outcome(holds):
+    return {"holds": holds, "decisive": as_in_the_paper or (searched and holds)}
+
+
+after = best.loc["erm", "test_error"]
+erm_trials = rows[rows["method"] == "erm"].groupby("trial")["test_error"].mean()
+rate_matters = outcome(before > 0.25 and after <= SOLVED)
+
+# %% tags=["remove-input"]
+report.say(
+    f"ERM's test error is {before:.3f} in the original search and {after:.3f} in the new one. "
+    f"It is at most 0.01 in {(erm_trials <= SOLVED).sum()} of the {trials} new trials. A large "
+    "learning rate is not enough: a trial also needs a tiny decay, and thousands of steps."
+)
+report.claim(
+    "unit-tests/figure-1/learning-rate",
+    statement="ERM fails Example 2 in the original search, and solves it with larger learning rates.",
+    printed="failure, then zero test error",
+    measured=f"{before:.3f}, then {after:.3f}",
+    criterion="The selected trial's test error is above 0.25, then at most 0.01.",
+    **rate_matters,
+)
+
+# %% [markdown]
+# The paper's Figure 1 follows each method's selected trial through training.
 
 
 # %% tags=["hide-input"]
-def plot_curves(column, ylabel):
-    fig, ax = plt.subplots(figsize=(7.4, 3.3))
-    for name, curve in curves.groupby("method", sort=False):
-        by_step = curve.groupby("step")[column]
-        mean, sd, ink = by_step.mean(), by_step.std(ddof=0), report.color(name)
-        ax.plot(mean, color=ink, label=report.label(name))
-        ax.fill_between(
-            mean.index,
-            (mean - sd).clip(lower=0),
-            mean + sd,
-            color=ink,
-            alpha=0.15,
-            lw=0,
-        )
-    ax.set(xscale="log", xlabel="step", ylabel=ylabel)
-    fig.legend(loc="outside right center")
-    return fig
+def lines(runs, x, y):
+    ax = plots.curves(runs, x, y, plt.subplots(figsize=(6, 3.8))[1])
+    ax.set_xscale("log")
+    sns.move_legend(ax, "upper center", bbox_to_anchor=(0.45, -0.2), ncols=3)
+    return ax
 
 
-solving = (
-    ", ".join(report.label(m) for m in names if best.loc[m, "test_error"] <= SOLVED)
-    or "none"
-)
+def listed(methods):
+    return ", ".join(map(report.label, methods)) or "none"
+
+
 report.figure(
-    plot_curves("test_error", "test error"),
-    "Figure 1 of the unit-tests paper, recomputed: mean and standard deviation over seeds. Methods "
-    f"that end at or below 0.01: {solving}.",
+    lines(curves, "step", "test_error").figure,
+    "Figure 1 of the unit-tests paper, recomputed. A line is the mean over the seeds, and its band "
+    "runs from the lowest seed to the highest. Methods that end at or below 0.01: "
+    f"{listed(best.index[best['test_error'] <= SOLVED])}.",
     alt="Test error of seven methods against the training step.",
     budget=budget,
     headline=True,
 )
 
 # %% tags=["remove-input"]
-usual = ["erm", "iga", "oracle", "and-mask-per-example"]
+usual = best.loc[["erm", "iga", "oracle", PER_EXAMPLE], "test_error"]
 report.claim(
     "unit-tests/figure-1/zero-error",
-    statement="ERM, IGA, the Oracle and per-example AND-mask reach zero test error on Example 2.",
+    statement="ERM, IGA, the Oracle and AND-mask per example reach zero test error on Example 2.",
     printed="zero",
-    measured=", ".join(
-        f"{report.label(m)} {best.loc[m, 'test_error']:.4f}" for m in usual
-    ),
+    measured=", ".join(f"{report.label(m)} {e:.4f}" for m, e in usual.items()),
     criterion="Each selected trial has a mean test error of at most 0.01.",
-    **outcome((best.loc[usual, "test_error"] <= SOLVED).all()),
+    **outcome((usual <= SOLVED).all()),
 )
 
-
-def arrivals(rows):
-    """The first recorded step at which each selected trial's mean test error is 0.01."""
-    means = learning_curves(rows).pivot_table("test_error", "step", "method")
-    return (means <= SOLVED).apply(
-        lambda done: done.idxmax() if done.any() else np.inf
-    )
+# %% [markdown]
+# The paper adds that its AND-mask gets there much sooner than the four baselines. To put a number on
+# that, we find the first recorded step at which a method's mean test error is 0.01 or less.
 
 
+# %%
+def arrivals(curves):
+    done = curves.pivot_table("test_error", "step", "method") <= SOLVED
+    return done.idxmax().where(done.any(), np.inf)
+
+
+baselines = ["erm", "irmv1", "ib-irm", "iga"]
+arrival = arrivals(curves)
+rivals = arrival[baselines].min()
+much_sooner = outcome(2 * arrival[PER_EXAMPLE] <= rivals < np.inf)
+
+
+# %% tags=["remove-input"]
 def when(step):
     return f"step {step:,.0f}" if step < np.inf else "never"
 
 
-baselines, arrival = ["erm", "irmv1", "ib-irm", "iga"], arrivals(rows)
-rivals = arrival[baselines].min()
 report.claim(
     "unit-tests/figure-1/speed",
-    statement="Per-example AND-mask gets there much sooner than ERM, IRMv1, IB-IRM and IGA.",
+    statement="AND-mask per example gets there much sooner than ERM, IRMv1, IB-IRM and IGA.",
     printed="significantly faster",
-    measured=f"{when(arrival['and-mask-per-example'])}, against {when(rivals)} for the next",
+    measured=f"{when(arrival[PER_EXAMPLE])}, against {when(rivals)} for the next",
     criterion="It reaches a test error of 0.01 in at most half the steps of any of them.",
-    **outcome(2 * arrival["and-mask-per-example"] <= rivals < np.inf),
+    **much_sooner,
 )
 
 # %% [markdown]
 # ### What IRMv1 needs
 #
-# IRMv1 minimises $(1-\lambda)\bar R + \lambda \cdot \text{penalty}$, and the search draws $\lambda$
-# between 0.5 and 0.999. Dividing by $1 - \lambda$ shows that its decay is, relative to the risk,
-# $1/(1-\lambda)$ times stronger than the number drawn. Even the smallest decay in the range, $10^{-6}$,
-# is then too strong for most $\lambda$.
+# Weight decay is a worse obstacle for IRMv1 than for ERM. Dividing its whole objective by
+# $1 - \lambda$ does not move the minimum, and gives
+#
+# $$\bar R + \frac{\lambda}{1 - \lambda} P + \frac{\text{decay}}{1 - \lambda} \frac{\lVert w \rVert^2}{2}.$$
+#
+# The search draws $\lambda$ between 0.5 and 0.999. So, relative to the risk, the decay is between
+# two and a thousand times stronger than the number drawn, and hardly any trial has a small enough one.
 #
 # But the printed ranges [need not be the whole search](#erratum-decay). The paper follows
 # the protocol of Aubin et al., whose first trial is always a default setting. In the paper's code
-# that default has no decay. We add it, and again select on validation error.
+# that default has no decay. We add it as a candidate, and again select on validation error.
 
 # %%
 default = sweep(
@@ -399,106 +477,159 @@ report.claim(
     **outcome(chosen["test_error"] <= SOLVED),
     erratum="erratum-decay",
 )
+
+# %% [markdown]
+# IB-IRM has the same factor $1 - \lambda$, but it also has a way out. Its bottleneck penalises the
+# variance of the score, and at equal weights the bold background causes nearly all of that variance.
+# So the bottleneck holds $w_\text{spu}$ down, and $w_\text{inv}$ need not grow as far to outvote it.
+
+# %% tags=["remove-input"]
+bottleneck = best.loc["ib-irm"]
 report.claim(
     "unit-tests/figure-1/ib-irm",
     statement="IB-IRM reaches zero test error in the printed search.",
     printed="zero",
-    measured=f"{best.loc['ib-irm', 'test_error']:.4f}, at γ = {best.loc['ib-irm', 'gamma']:.2f}",
+    measured=f"{bottleneck['test_error']:.4f}, at a bottleneck weight of {bottleneck['gamma']:.2f}",
     criterion="The selected trial has a mean test error of at most 0.01.",
-    **outcome(best.loc["ib-irm", "test_error"] <= SOLVED),
+    **outcome(bottleneck["test_error"] <= SOLVED),
 )
 
 # %% [markdown]
-# IB-IRM is less exposed to the decay. Its variance penalty shrinks the bold background's weights, so
-# the animal's need not grow as far.
+# ## Figure 3: a harder test
 #
-# ## A harder test: no spurious weight at all
+# Zero error on a finite test set does not mean that a model ignores the background. It may only mean
+# that the animal outvotes it. The paper therefore proposes to rank methods by their largest
+# spurious weight,
 #
-# Zero test error does not mean that a model ignores the background. It may only mean that the animal
-# outvotes it. The paper therefore proposes to rank methods by their largest spurious weight,
-# $\lVert w_\text{spu} \rVert_\infty$, and to count only exactly zero as solved.
+# $$\lVert w_\text{spu} \rVert_\infty = \max_j \lvert w_{\text{spu},j} \rvert,$$
+#
+# and to count only exactly zero as solved. The sweep has recorded this too, as `spurious_weight`.
+# A model with no weights at all would pass that test, so we also ask for a low test error.
+
+# %%
+weight = best["spurious_weight"]
+clean = list(weight.index[weight == 0])
+accurate = best.loc[PER_EXAMPLE, "test_error"] <= SOLVED
+alone_at_zero = outcome(clean == [PER_EXAMPLE] and accurate)
 
 # %% tags=["hide-input"]
-fig = plot_curves("spurious_weight", "largest spurious weight")
-fig.axes[0].set_yscale("symlog", linthresh=0.01)
-fig.axes[0].set_ylim(bottom=-0.001)
-weight = best["spurious_weight"]
-clean = ", ".join(map(report.label, weight.index[weight == 0])) or "none"
+ax = lines(curves, "step", "spurious_weight")
+ax.set_yscale("symlog", linthresh=0.01)
+ax.set_ylabel("largest spurious weight")
+ax.set_ylim(-0.001, 1.5 * curves["spurious_weight"].max())
 report.figure(
-    fig,
-    f"Figure 3 of the unit-tests paper, recomputed. Methods that end at exactly zero: {clean}. The "
-    "axis is linear below 0.01.",
+    ax.figure,
+    "Figure 3 of the unit-tests paper, recomputed, with bands from the lowest seed to the highest. "
+    "The vertical axis is linear below 0.01. Methods that end at exactly zero: "
+    f"{listed(clean)}.",
     alt="The largest spurious weight of seven methods against the training step.",
     budget=budget,
     headline=True,
 )
+
+# %% tags=["remove-input"]
 report.claim(
     "unit-tests/figure-3",
-    statement="Only per-example AND-mask puts no weight on the background.",
+    statement="Only AND-mask per example puts no weight on the background.",
     printed="zero for AND-mask alone",
-    measured=", ".join(
-        f"{report.label(m)} {value:.3f}" for m, value in weight.items()
-    ),
+    measured=", ".join(f"{report.label(m)} {w:.3f}" for m, w in weight.items()),
     criterion="The selected trial's ‖w_spu‖∞ is exactly 0 for it and for no other method, and its "
     "test error is at most 0.01.",
-    **outcome(
-        list(weight.index[weight == 0]) == ["and-mask-per-example"]
-        and best.loc["and-mask-per-example", "test_error"] <= SOLVED
-    ),
+    **alone_at_zero,
+)
+report.say(
+    "The rule is severe. Even the Oracle, which never saw a useful background, has "
+    f"$\\lVert w_\\text{{spu}} \\rVert_\\infty = {weight['oracle']:.3f}$, because it starts "
+    "from random weights, and in a finite sample no feature is exactly useless. In practice, only a "
+    "method that never touches a weight can leave it at exactly zero."
 )
 
 # %% [markdown]
-# ### Is it only the start?
+# ### Why a small weight matters
 #
-# Per-example AND-mask starts from zero weights, and the other methods from random ones. A footnote
-# to the paper's Appendix A.1 says that starting the others from zero did not help them. We repeat
-# their search from zero, with the same trials. To save time we compare the two starts on the first
-# two fifths of the seeds.
+# A large enough shift makes any weight count. Suppose that we add
+# $c \cdot \operatorname{sign}(w_\text{spu})$ to the background of every test row. No animal has
+# changed, yet every score rises by $c \sum_j \lvert w_{\text{spu},j} \rvert$, and in the end the model
+# sees only cows. We try this on the four models that we trained for Proposition 1, and on the
+# selected trial of AND-mask per example.
 
 # %%
-shared = max(1, 2 * seeds // 5)
-starts = {
-    "random": select(rows[rows["method"].isin(baselines) & (rows["seed"] < shared)]),
-    "zero": sweep(
-        problem,
-        baselines,
-        search="figures",
-        trials=trials,
-        seeds=shared,
-        steps=steps,
-        record=at,
-        model=Linear(zeros=True),
-    ),
-}
+from dataclasses import replace
+
+from invlab.search import selected_method
+
+
+def error_after_shift(fit, c):
+    x = test.x.clone()
+    x[:, 5:] += c * fit.weights[5:10, 0].sign()
+    return fit.error(replace(test, x=x)).item()
+
+
+fits[PER_EXAMPLE] = selected_method(rows, problem, PER_EXAMPLE).fit(
+    train, steps=steps
+)
+shifted = pd.DataFrame(
+    {"method": name, "c": c, "test_error": error_after_shift(fit, c)}
+    for name, fit in fits.items()
+    for c in np.logspace(-2, 3, 41)
+)
 
 # %% tags=["hide-input"]
-speed = pd.DataFrame({start: arrivals(found) for start, found in starts.items()}).loc[
-    baselines
-]
-# Adam keeps a small weight jittering, so its size is averaged over the last few records.
-late = {
-    start: learning_curves(found).query(f"step >= {steps / 3}")
-    for start, found in starts.items()
-}
-size = pd.DataFrame(
-    {
-        start: found.groupby("method")["spurious_weight"].mean()
-        for start, found in late.items()
-    }
-).loc[baselines]
+ax = lines(shifted, "c", "test_error")
+ax.set_xlabel("shift $c$ of the background")
+unmoved = shifted.groupby("method", sort=False)["test_error"].nunique() == 1
+report.figure(
+    ax.figure,
+    "A smaller spurious weight only postpones the failure. Models whose error no shift here "
+    f"changes: {listed(unmoved.index[unmoved])}.",
+    alt="Test error of five models against the size of a background shift.",
+    budget=f"one seed, {one_run}",
+)
+
+# %% [markdown]
+# ### Appendix A.1: is it only the start?
+#
+# AND-mask per example starts from zero weights, and the other methods from random ones. Since the
+# goal is a weight of zero, that looks like a head start. A footnote to the paper's Appendix A.1 says
+# that starting the others from zero did not help them. We repeat their search from zero, with the
+# same trials. To save time we compare the two starts on the first two fifths of the seeds, so we
+# select again among the earlier rows of just those seeds.
+
+# %%
+from invlab.engine import Linear
+from invlab.search import select
+
+shared = max(1, 2 * seeds // 5)
+from_zero = sweep(
+    problem, baselines, seeds=shared, model=Linear(zeros=True), **search
+)
+from_random = select(rows[rows["method"].isin(baselines) & (rows["seed"] < shared)])
+
+# %% [markdown]
+# We say that the zero start *helps* a method if it halves its time of arrival or its spurious weight.
+# Adam keeps a small weight jittering, so we average that weight over the later part of training.
+
+# %%
+speed, size = pd.DataFrame(index=baselines), pd.DataFrame(index=baselines)
+for start, found in {"random": from_random, "zero": from_zero}.items():
+    runs = learning_curves(found)
+    speed[start] = arrivals(runs)
+    late = runs[runs["step"] >= steps / 3]
+    size[start] = late.groupby("method")["spurious_weight"].mean()
+helped = (2 * speed["zero"] < speed["random"]) | (2 * size["zero"] < size["random"])
+
+# %% tags=["hide-input"]
+arrived = speed.map(lambda step: when(step).removeprefix("step "))
+both = pd.concat({"Step of arrival": arrived, "Spurious weight": size}, axis=1)
 report.table(
-    pd.concat(
-        {
-            "Reaches an error of 0.01": speed.map(when),
-            "Largest spurious weight": size,
-        },
-        axis=1,
-    ).rename(report.label),
+    both.rename(report.label),
     "Each baseline's selected trial, from a random start and from zero. The weight is a mean over "
-    "the recorded steps in the last two thirds of training.",
+    "the recorded steps in the last two thirds of training. Methods that the zero start helps: "
+    f"{listed(helped.index[helped])}.",
     budget=f"{trials} trials on {shared} of the {seeds} seeds, {one_run}",
 )
-helped = (2 * speed["zero"] < speed["random"]) | (2 * size["zero"] < size["random"])
+
+# %% tags=["remove-input"]
 report.claim(
     "unit-tests/figure-3/zero-start",
     statement="Starting ERM, IRMv1, IB-IRM and IGA from zero weights does not improve them.",
@@ -514,136 +645,129 @@ report.claim(
     holds=not helped.any(),
     decisive=(searched and not helped.any()) or (as_in_the_paper and shared >= 5),
 )
-
-# %% [markdown]
-# Why should a small weight matter? Because a large enough shift multiplies it. Add
-# $c \cdot \operatorname{sign}(w_\text{spu})$ to every test background. No animal changes, yet every
-# score rises by $c\,\lVert w_\text{spu} \rVert_1$, until the model sees only cows.
-
-# %%
-fits = {
-    name: selected_method(rows, problem, name).fit(
-        problem.sample(seed=0, oracle=name == "oracle").train, steps=steps
-    )
-    for name in names
-}
-
-
-def error_after_shift(fit, c):
-    x = splits.test.x.clone()
-    x[:, 5:] += c * fit.weights[5:10, 0].sign()
-    return fit.error(replace(splits.test, x=x)).item()
-
-
-# %% tags=["hide-input"]
-shifts = np.logspace(-2, 3, 41)
-fig, ax = plt.subplots(figsize=(7.4, 3))
-for name, fit in fits.items():
-    errors = [error_after_shift(fit, c) for c in shifts]
-    ax.plot(shifts, errors, color=report.color(name), label=report.label(name))
-ax.set(xscale="log", xlabel="shift c of the background", ylabel="test error")
-fig.legend(loc="outside right center")
-report.figure(
-    fig,
-    "Each method's selected trial, trained again. A shift leaves a model alone only if its spurious "
-    "weights are exactly zero.",
-    alt="Test error against the size of a background shift; curves rise to one half unless the "
-    "spurious weight is zero.",
-    budget=f"one seed, {one_run}",
+final = pd.concat([original, rows, default, from_zero], ignore_index=True)
+report.download(
+    final.drop(columns=final.filter(like="@")),
+    "trials",
+    "Every trial and seed of this chapter's four searches, at the end of training.",
 )
-report.say(
-    "The rule is severe. Even the Oracle, which never saw a useful background, has "
-    f"$\\lVert w_\\text{{spu}} \\rVert_\\infty = {weight['oracle']:.3f}$. "
-    "In practice only a method that never touches a weight can leave it at exactly zero."
+report.download(
+    curves,
+    "curves",
+    "The selected trials of Figures 1 and 3, at each recorded step.",
 )
 
 # %% [markdown]
-# ## Why per-example AND-mask passes
+# ## How AND-mask per example can reach exactly zero
 #
-# A single row's gradient is $(\sigma(f) - y)\,x$, where $\sigma$ is the logistic function. As
-# $0 < \sigma < 1$, its sign is that of $(1 - 2y)\,x$ *whatever the weights are*. So the mask never
-# changes. The method is a feature filter, computed once: keep feature $j$ if
+# When every row is an environment, the votes are the signs of single rows' gradients. Under the
+# logistic loss, the gradient of row $i$ in weight $j$ is $(\sigma(f_i) - y_i)\,x_{ij}$, where $\sigma$ is
+# the logistic function. Now $\sigma$ lies strictly between 0 and 1, so the bracket is negative for
+# every cow, whose label is 1, and positive for every camel, *whatever the weights are*. The
+# agreement is therefore
 #
-# $$\Big\lvert \frac1n \sum_i \operatorname{sign}\big((1 - 2y_i)\,x_{ij}\big) \Big\rvert \ge \tau,$$
+# $$a_j = \Big\lvert \frac1n \sum_i \operatorname{sign}\big((1 - 2y_i)\,x_{ij}\big) \Big\rvert,$$
 #
-# and run ERM on what is left. An animal feature has the label's sign with probability
-# $\Phi_\mathcal{N}(\sqrt{10})$, where $\Phi_\mathcal{N}$ is the normal distribution function, so its
-# agreement is $2\Phi_\mathcal{N}(\sqrt{10}) - 1$. The background matches 97% of the time on average,
-# which multiplies that by $2 \cdot 0.97 - 1 = 0.94$.
+# which never changes during training. The method is a feature filter, computed once: it keeps the
+# features with $a_j \ge \tau$, and runs ERM on them. The other weights start at zero and never move.
+# Here is the filter, with a check that it predicts which weights the library's method moves.
+
 
 # %%
-agreement = row_agreement(splits.train.x, splits.train.y)
-taus = np.linspace(0.8, 1, 81)
-filtered = PerExampleANDMask(tau=taus, lr=0.1).fit(splits.train, steps=steps // 10)
-true_environments = ANDMask(tau=1, lr=0.1).fit(splits.train, steps=steps // 10)
+from invlab.methods import PerExampleANDMask
+
+
+def row_agreement(x, y):
+    votes = torch.sign((1 - 2 * y)[:, None] * x)
+    return votes.double().mean(0).abs()
+
+
+agreement = row_agreement(train.x, train.y)
+taus = np.linspace(0.8, 1, 81).round(4)
+filtered = PerExampleANDMask(tau=taus, lr=0.1).fit(train, steps=steps // 10)
+
+margin = agreement[:, None] - torch.from_numpy(taus)
+moved = filtered.weights[:10] != 0
+assert moved[margin > 1e-6].all()
+assert not moved[margin < -1e-6].any()
+
+# %% [markdown]
+# Which thresholds separate the two kinds of feature? A vote is $+1$ or $-1$, so a feature whose sign
+# is right with probability $p$ has agreement $2p - 1$. An animal feature has the wrong sign only
+# when its noise, of standard deviation $\sqrt{0.1}$, exceeds 1. So $p = \Phi_\mathcal{N}(\sqrt{10})$,
+# where $\Phi_\mathcal{N}$ is the normal distribution function. A background feature is as reliable
+# about the background, but the background matches the animal only 97% of the time on average. That
+# multiplies its agreement by $2 \cdot 0.97 - 1 = 0.94$.
+#
+# For comparison, we also train AND-mask on the three true environments, at its strictest threshold.
+
+# %%
+from scipy.stats import norm
+
+animal = 2 * norm.cdf(10**0.5) - 1
+background = 0.94 * animal
+true_environments = ANDMask(tau=1, lr=0.1).fit(train, steps=steps // 10)
+strictest = splits.spurious_weight(true_environments.weights).item()
 
 # %% tags=["hide-input"]
-upper = 2 * norm.cdf(10**0.5) - 1
-fig, ax = plt.subplots(figsize=(7, 2.7))
-ax.axvspan(0.94 * upper, upper, color="0.9", label="predicted window")
-ink = report.color("and-mask-per-example")
-ax.plot(
-    taus,
-    splits.spurious_weight(filtered.weights),
-    ".-",
-    color=ink,
-    label="per example",
+by_tau = pd.DataFrame(
+    {"τ": taus, "weight": splits.spurious_weight(filtered.weights).numpy()}
 )
-level = splits.spurious_weight(true_environments.weights).item()
+ax = plt.subplots(figsize=(6, 3.2))[1]
+ax.axvspan(background, animal, color="0.9", label="predicted window")
 ax.axhline(
-    level, color=report.color("and-mask"), ls="--", label="true environments, τ = 1"
+    strictest, color=report.color("and-mask"), ls="--", label="AND-mask, τ = 1"
 )
+plots.curves(by_tau.assign(method=PER_EXAMPLE), "τ", "weight", ax)
 ax.set(xlabel="threshold τ", ylabel="largest spurious weight")
-fig.legend(loc="outside right center")
+sns.move_legend(ax, "upper center", bbox_to_anchor=(0.45, -0.22), ncols=2)
 report.figure(
-    fig,
-    f"Thresholds between {0.94 * upper:.4f} and {upper:.4f} separate the features in the population. "
-    f"In this sample the background's agreement is at most {agreement[5:10].max():.4f} and the "
-    f"animal's at least {agreement[:5].min():.4f}. Above the window, everything is masked.",
-    alt="The spurious weight drops to zero when the threshold enters the predicted window.",
+    ax.figure,
+    f"With infinitely many rows, a threshold between {background:.4f} and {animal:.4f} keeps the animal "
+    f"and drops the background. In this sample the background's agreement is at most "
+    f"{agreement[5:].max():.4f}, and the animal's at least {agreement[:5].min():.4f}. A "
+    "threshold that drops only some of the background's features leaves the others to carry more weight.",
+    alt="The largest spurious weight against the threshold, with the predicted window shaded.",
     budget=f"one seed, {samples:,} rows per environment, {steps // 10:,} steps",
 )
 
 # %% [markdown]
-# The filter does not use the environments at all. It can win because, here, the invariant feature
-# happens to be the more reliable one. AND-mask on the true environments cannot do the same: the
-# background helps in all three, so their gradients are unanimous and every $\tau$ lets it through.
-# The [next chapter](mask-probabilities.py) turns to a problem where the environments do disagree.
+# The filter does not use the environments at all. It can win here only because the invariant
+# feature happens to be the more reliable one. AND-mask on the true environments cannot do the same.
+# The background helps in all three of them, so from a start that ignores it they vote unanimously to
+# use it, and every $\tau$ lets a unanimous vote through. The [next chapter](mask-probabilities.py)
+# turns to a problem in which the environments do disagree.
 #
 # ## Exercises
 #
 # ```{exercise}
 # :label: ex-cows-and-camels-1
 # Make the background match the animal in every training row, and blur the animal by tripling its
-# noise. Which features does the per-example filter prefer now?
+# noise. Which features does the filter prefer now?
 # ```
 
 # %% tags=["solution"]
-sign = 2 * splits.train.y[:, None] - 1
-noise = (
-    torch.randn(len(sign), 10, generator=torch.Generator().manual_seed(0)) * 0.1**0.5
-)
-blurred = torch.cat([0.01 * (sign + 3 * noise[:, :5]), sign + noise[:, 5:]], dim=1)
-swapped = row_agreement(blurred, splits.train.y)
+v = 2 * train.y[:, None] - 1
+noise = 0.1**0.5 * torch.randn(len(v), 10, generator=torch.Generator().manual_seed(0))
+blurred = torch.cat([0.01 * (v + 3 * noise[:, :5]), v + noise[:, 5:]], dim=1)
+swapped = row_agreement(blurred, train.y)
 report.say(
     f"The animal's agreement falls to {swapped[:5].mean():.2f} and the background's is "
-    f"{swapped[5:10].mean():.3f}. Any τ that removes something removes the animal first. The filter "
+    f"{swapped[5:].mean():.3f}. Any τ that removes something removes the animal first. The filter "
     "keeps the most *reliable* features, which need not be the invariant ones."
 )
 
 # %% [markdown]
 # ```{exercise}
 # :label: ex-cows-and-camels-2
-# If the trouble is the animal's scale, standardising the features should remove it. Try ERM with an
-# ordinary learning rate and decay, $10^{-3}$ and $10^{-4}$.
+# If the trouble is the animal's scale, then dividing each feature by its standard deviation should
+# remove it. Try ERM with an ordinary learning rate and decay, $10^{-3}$ and $10^{-4}$.
 # ```
 
 # %% tags=["solution"]
-scale = splits.train.x.std(0)
-train, test = (
-    replace(data, x=data.x / scale) for data in (splits.train, splits.test)
-)
-standardised = ERM(lr=1e-3, decay=1e-4).fit(train, steps=steps).error(test).item()
+scale = train.x.std(0)
+fit = ERM(lr=1e-3, decay=1e-4).fit(replace(train, x=train.x / scale), steps=steps)
+standardised = fit.error(replace(test, x=test.x / scale)).item()
 report.say(
     f"The test error is {standardised:.3f}, against {maps['Adam'][6, 3]:.3f} with the same settings on "
     "the raw features. "
