@@ -7,15 +7,16 @@
 # ---
 
 # %% [markdown]
-# # Choosing Z
+# # Choosing Z (Table 3, Figure 2)
 #
 # ZIN must be given an auxiliary variable $Z$ from which to infer the environments. It is tempting to
 # give it everything at hand, features and label included. Is more information always better?
 #
-# It is not. {cite:t}`lin2022` try five choices on one [spatial problem](time-and-space.py), in their
-# Table 3. The spurious features agree with the label with probability 0.999 in the lower half of a
-# square and 0.8 in the upper half, and the invariant ones with probability 0.8 everywhere. So in a
-# row's place $r = (r_1, r_2)$ only the height $r_2$ matters.
+# It is not. {cite:t}`lin2022` try five choices on one [spatial problem](time-and-space.py). Each row has a
+# place $r = (r_1, r_2)$ in a square. Its invariant sign agrees with the label with probability 0.8
+# everywhere. Its spurious sign agrees with probability 0.999 in the lower half of the square, and 0.8 in the
+# upper half. So only the height $r_2$ matters. We first work out what the theory predicts for each choice
+# of $Z$, and then train.
 
 # %% tags=["parameters"]
 # fmt: off
@@ -24,109 +25,77 @@ steps: int = 1500  # Training steps; fewer than the authors' 10,000 are made lon
 ks: list[int] = [2, 4, 8]  # Values of K to compare {min: 2, max: 32, paper: [2, 3, 4, 6, 8]}
 # fmt: on
 
-# %% tags=["hide-input"]
+# %% [markdown]
+# The exact results come from `invlab.theory`, and the experiments from `sweep`.
+
+# %%
+import warnings
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import seaborn as sns
 import torch
 
-from invlab import report
-from invlab.methods.erm import ERM
-from invlab.methods.zin import ZIN
-from invlab.methods.zin_gradient import GradientZIN
-from invlab.problems.time_space import SPACE
+from invlab import report, sweep
+from invlab.methods import ERM, ZIN, CollapseWarning, GradientZIN
+from invlab.problems.time_space import TimeSpace
+from invlab.report import diagrams, plots
 from invlab.report.evidence import Estimate, Finding, judge
 from invlab.theory import FiniteModel, agree, analyse
 
 report.setup()
-budget = f"{seeds} seeds, {steps:,} steps (300 for the default ZIN)"
-problem, lr = SPACE[5], 0.005 * 10_000 / steps
-ks = report.as_list(ks, int)
-ks, full = sorted(set(ks)), steps == 10_000
-ceiling = 100 * problem.ceiling
-samples = [problem.train(seed) for seed in range(seeds)]
-choices = {
-    "r": lambda data: data.z,
-    "r1": lambda data: data.z[:, :1],
-    "r2": lambda data: data.z[:, 1:],
-    "X": lambda data: data.x,
-    "X, Y": lambda data: torch.column_stack([data.x, data.y]),
-}
-printed = report.printed("zin-table-3").set_index("z")
-
-
-def train(method, choose=choices["r"]):
-    data = [replace(sample, z=choose(sample)) for sample in samples]
-    return method.fit(data, steps=300 if method.name == "zin" else steps)
-
-
-def accuracy(fit):
-    """Exact test accuracy in per cent, by test environment and seed."""
-    return 100 * problem.accuracy(fit.weights).numpy()
-
-
-methods = [GradientZIN(lr=lr), ZIN()]
-fits = {
-    (m.name, z): train(m, choose) for m in methods for z, choose in choices.items()
-}
-found = {m.name: {z: accuracy(fits[m.name, z]) for z in choices} for m in methods}
-worst = {name: {z: a.min(0) for z, a in runs.items()} for name, runs in found.items()}
-erm = accuracy(train(ERM(lr=lr, decay=0.002))).min(0).mean()
+# Most choices of Z are meant to fail, and the tables will show it.
+warnings.simplefilter("ignore", CollapseWarning)
+ks = sorted(set(report.as_list(ks, int)))
 
 # %% tags=["hide-input"]
-fig, ax = plt.subplots()
-ax.axhline(ceiling, color="black", ls=":", label="invariant ceiling")
-ax.axhline(erm, color=report.color("erm"), ls="--", label="ERM")
-for shift, (name, runs) in zip((-0.12, 0.12), worst.items(), strict=True):
-    style = {
-        "color": report.color(name),
-        "label": report.label(name),
-        "alpha": 0.7,
-        "s": 22,
-    }
-    ax.scatter(
-        np.arange(5).repeat(seeds) + shift, np.concatenate([*runs.values()]), **style
-    )
-ax.plot(
-    np.arange(5) - 0.12, printed.worst, "_", color="black", ms=18, label="printed"
+inv, spu = r"$x_\mathrm{inv}$", r"$x_\mathrm{spu}$"
+ax = diagrams.causal(
+    {inv: (0, 0), "$y$": (1, 0), spu: (2, 0), "$r_1$": (1, 1), "$r_2$": (2, 1)},
+    [(inv, "$y$", "0.8")],
+    changing=[("$y$", spu, "0.999 or 0.8"), ("$r_2$", spu)],
 )
-ax.set_xticks(
-    range(5), ["place r", "r₁ alone", "r₂ alone", "features X", "X and label Y"]
-)
-ax.set(xlabel="auxiliary variable Z", ylabel="worst accuracy (%)", ylim=(0, 85))
-fig.legend(loc="outside upper center", ncols=3)
 report.figure(
-    fig,
-    "Accuracy in the worst test environment for five choices of Z, one dot a seed. The ceiling is "
-    "the best that the invariant features allow, and ZIN nears it when Z holds the height r₂. "
-    "Giving it the features, or even the label, is no substitute.",
-    alt="A strip plot over five choices of Z. The dots for r and r2 lie just under the ceiling, and "
-    "those for r1, X, and X with Y lie well below it.",
-    budget=budget,
+    ax.figure,
+    "The candidates for Z. The height r₂ decides how closely the spurious features follow the label "
+    "(dashed). The other coordinate, r₁, affects nothing.",
+    alt="A causal diagram. The invariant features point to the label. The label and r2 point to the "
+    "spurious features. r1 has no arrows.",
 )
 
 # %% [markdown]
-# ## What the conditions predict
+# ## Conditions 1 and 2: what the theory predicts
 #
-# The [theory](identifiability.py) asks two things of $Z$. In words:
+# ZIN drops a feature if some split of the rows by $Z$ makes it look unstable. That is the right thing to
+# do only if it happens to every spurious feature, and to no invariant one. So the
+# [theory](identifiability.py) asks two things of $Z$.
 #
 # 1. Given an invariant feature, $Z$ must tell nothing more about the label. Otherwise some split by
 #    $Z$ makes that feature look unstable.
 # 2. Given a spurious feature, $Z$ must tell something more about the label. Otherwise no split by $Z$
 #    exposes it.
 #
-# Both can be checked exactly if we replace each block of features by its hidden sign, and each
-# coordinate by the half of the square that it lies in. The *penalty* of a feature is then the most
-# that its log loss can be lowered by splitting the rows in two by $Z$. Condition 1 asks that it be
-# zero for the invariant sign, and Condition 2 that it be positive for the spurious one.
+# "Tells more" has an exact measure, the fall in [conditional entropy](../book/notation.md#conditional-entropy).
+# The *penalty* of a set of features $S$ is the most that a split $\rho$ of the rows in two can lower it:
+#
+# $$P(S) = \max_\rho \big[H(S) - H(S \mid \rho)\big].$$
+#
+# Condition 1 asks that this be zero for an invariant feature, and Condition 2 that it be positive for a
+# spurious one.
+#
+# To compute it exactly, we simplify the problem. We replace each block of features by its hidden sign, and
+# each coordinate by the half of the square that it lies in. That leaves five bits: $r_1$, $r_2$, the two
+# signs and the label. Their joint law is a small table, and a choice of $Z$ is a function that reveals some of
+# the bits. `agree(a, b, p)` is $p$ if the two bits are equal, and $1 - p$ otherwise.
 
 
 # %%
 def table_for(reveal):
-    """The problem as a finite table, in which Z is the number reveal(r1, r2, inv, spu, y)."""
+    """The problem as a finite table, in which Z is reveal(r1, r2, inv, spu, y)."""
 
     def law(z, inv, y, spu):
         return sum(
@@ -140,6 +109,11 @@ def table_for(reveal):
     return FiniteModel(law, invariant=["inv"], spurious=["spu"], values={"z": values})
 
 
+# %% [markdown]
+# Here are the paper's five choices, each with its bits packed into one number. $X$ stands for all the features.
+# `analyse` tries every split of the values of $Z$, for every set of features.
+
+# %%
 reveals = {
     "r": lambda r1, r2, inv, spu, y: 2 * r1 + r2,
     "r1": lambda r1, r2, inv, spu, y: r1,
@@ -148,6 +122,10 @@ reveals = {
     "X, Y": lambda r1, r2, inv, spu, y: 4 * inv + 2 * spu + y,
 }
 theory = {z: analyse(table_for(reveal)) for z, reveal in reveals.items()}
+holds = {
+    z: [found.checks[f"Condition {i}"].holds for i in (1, 2)]
+    for z, found in theory.items()
+}
 
 
 # %% tags=["hide-input"]
@@ -158,69 +136,143 @@ def winner(analysis):
     )
 
 
-holds = {
-    z: [a.checks[f"Condition {i}"].holds for i in (1, 2)] for z, a in theory.items()
-}
-rows = {
-    z: {
-        "Penalty of inv": abs(float(a.scores["inv",].penalty)),
-        "Condition 1": "holds" if holds[z][0] else "fails",
-        "Penalty of spu": abs(float(a.scores["spu",].penalty)),
-        "Condition 2": "holds" if holds[z][1] else "fails",
-        "Chosen at large λ": winner(a),
-    }
-    for z, a in theory.items()
+lines = {
+    z: [
+        f"{'holds' if met else 'fails'} ({abs(float(found.scores[sign,].penalty)):.3f})"
+        for sign, met in zip(("inv", "spu"), holds[z], strict=True)
+    ]
+    + [winner(found)]
+    for z, found in theory.items()
 }
 report.table(
-    pd.DataFrame.from_dict(rows, orient="index"),
-    "Each choice of Z on the finite table: the exact penalties of the invariant sign (inv) and the "
-    "spurious sign (spu) in nats, and the features that objective (2) then keeps.",
+    pd.DataFrame(lines, ["Condition 1", "Condition 2", "Kept"]).T,
+    "Each choice of Z on the finite table. In brackets are the exact penalties in nats: of the "
+    "invariant sign (inv) under Condition 1, and of the spurious sign (spu) under Condition 2. The "
+    "last column has the features that objective (2) keeps at a large λ.",
 )
 
 # %% [markdown]
-# The choices fail for two opposite reasons. The coordinate $r_1$ knows too little: it is independent
-# of everything, so no feature pays a penalty and the problem is ERM's. The features know too much:
-# the spurious one predicts the label, so a split on it makes the invariant one look unstable. A
-# predictor that uses *all* the features is the one that a split on $X$ cannot improve. Adding the
-# label does not cure this.
+# The choices fail for two opposite reasons.
 #
-# ## Table 3
+# - The coordinate $r_1$ **knows too little**. It is independent of everything else, so no split on it changes
+#   what any feature says about the label. No feature pays a penalty, and ZIN becomes ERM.
+# - The features **know too much**. Split the rows by the spurious sign. In one part the label is mostly 1,
+#   and in the other mostly 0, so the best prediction from the invariant sign differs between them. The
+#   invariant feature now pays a penalty. The only set of features that pays none is the whole set, because a
+#   split on $X$ tells it nothing new. Adding the label to $Z$ does not cure this.
 #
-# The authors' code trains with a gradient penalty in place of objective (2)
-# ([details](../book/zin-methods.md)). [The default ZIN](../book/default-zin.md) is this library's own
-# method, and no part of the reproduction.
+# ## Table 3: five choices of Z
+#
+# We return to the full problem, with ten noisy features. `TimeSpace` takes the choice of $Z$ as a setting. We add
+# one thing to it for the next section: a count of the environments that $\rho$ uses. A `sweep` records any
+# measure whose name starts with `test_`.
+
+
+# %%
+class Spatial(TimeSpace):
+    def measures(self, fit, splits):
+        found = super().measures(fit, splits)
+        if hasattr(fit, "environments"):
+            sizes = fit.environments(splits.train.z).mean(2)  # (models, K)
+            found["test_offered"] = torch.ones_like(sizes).sum(1)
+            found["test_used"] = (sizes > 0.01).sum(1)
+        return found
+
+
+setting = {"p_spu": (0.999, 0.999, 0.8, 0.8), "p_inv": 0.8}
+choices = {"r": "position", "r1": "r1", "r2": "r2", "X": "x", "X, Y": "xy"}
+problems = {name: Spatial(**setting, z=z) for name, z in choices.items()}
+ceiling = 100 * problems["r"].ceiling
+
+# %% [markdown]
+# ZIN (authors' code) trains with [the gradient penalty](time-and-space.py#from-objective-2-to-the-gradient-penalty)
+# in place of objective (2). The authors take 10,000 steps at a learning rate of 0.005, and we make fewer steps
+# longer in proportion. ZIN (default) is [this library's own method](../book/default-zin.md), and no part of
+# the reproduction. ERM ignores $Z$, so it runs once.
+
+# %%
+run = partial(sweep, search="published", seeds=seeds, steps=steps)
+lr = 0.005 * 10_000 / steps
+parts = [
+    run(problems, GradientZIN(lr=lr)),
+    run(problems, ZIN(), steps=300),
+    run({"r": problems["r"]}, ERM(lr=lr, decay=0.002)),
+]
+rows = pd.concat(parts, ignore_index=True)
+
+
+def in_per_cent(rows):
+    mean, worst = 100 * rows.test_accuracy, 100 * rows.test_worst_accuracy
+    return rows.assign(mean=mean, worst=worst)
+
+
+runs = in_per_cent(rows)
+means = runs.groupby(["method", "problem"])[["mean", "worst"]].mean()
+erm = means.worst["erm", "r"]
+printed = report.printed("zin-table-3").set_index("z")
 
 # %% tags=["hide-input"]
-rows = {}
-for z in choices:
-    rows[z] = {
-        ("Printed", score): printed.loc[z, score] for score in ("mean", "worst")
-    }
-    for name, runs in found.items():
-        rows[z][report.label(name), "mean"] = runs[z].mean()
-        rows[z][report.label(name), "worst"] = worst[name][z].mean()
+budget = f"{seeds} seeds; {steps:,} steps; 300 for ZIN (default)"
+both = ["zin-gradient", "zin"]
+blocks = {"Printed": printed[["mean", "worst"]]}
+blocks |= {report.label(name): means.loc[name] for name in both}
+cells = {
+    name: block["mean"].map("{:.1f} / ".format) + block["worst"].map("{:.1f}".format)
+    for name, block in blocks.items()
+}
 report.table(
-    pd.DataFrame(rows).T,
-    "The paper's Table 3: mean and worst test accuracy in per cent for each choice of Z. The "
-    f"invariant ceiling is {ceiling:.1f}, and ERM's worst accuracy is {erm:.1f}.",
+    pd.DataFrame(cells).loc[list(choices)],
+    "Table 3: mean / worst test accuracy in per cent for each choice of Z. The invariant ceiling "
+    f"is {ceiling:.1f}, and ERM's worst accuracy is {erm:.1f}.",
     budget=budget,
-    digits=1,
     headline=True,
 )
 
-# %% tags=["remove-input"]
-measured = {z: Estimate.of(runs) for z, runs in worst["zin-gradient"].items()}
-ticks = all(
-    holds[z] == [printed.condition_1[z], printed.condition_2[z]] for z in choices
+fig, ax = plt.subplots(figsize=(6.2, 3.5))
+style = {"order": list(choices), "dodge": True, "jitter": False, "alpha": 0.7}
+shown = plots.by_method(runs[runs.method != "erm"])
+sns.stripplot(**shown, x="problem", y="worst", **style, ax=ax)
+ax.plot(np.arange(5) - 0.2, printed.worst, "_", color="black", ms=18, label="printed")
+ax.axhline(ceiling, color="black", ls=":", label="ceiling")
+ax.axhline(erm, color=report.color("erm"), ls="--", label="ERM")
+ax.set_xticks(range(5), ["place r", "r₁ alone", "r₂ alone", "features X", "X and Y"])
+ax.set(xlabel="auxiliary variable Z", ylabel="worst accuracy (%)", ylim=(0, 85))
+ax.get_legend().remove()
+fig.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=3)
+short = ceiling - means.worst["zin-gradient"]
+report.figure(
+    fig,
+    "Accuracy in the worst test environment, one dot a seed. The ceiling is the best that the "
+    f"invariant features allow. ZIN (authors' code) is {short['r2']:.1f} points below it when Z is the "
+    f"height r₂, {short['X']:.1f} when Z is the features, and {short['X, Y']:.1f} with the label too.",
+    alt="A strip plot over five choices of Z. The dots for r and r2 lie just under the ceiling, and "
+    "those for r1, X, and X with Y lie well below it.",
+    budget=budget,
 )
+report.download(rows, "runs", "Every run of Table 3")
+
+# %% [markdown]
+# The paper's claim is that the two conditions predict success. So we ask for a worst accuracy within 5 points
+# of the ceiling where both hold, and more than 10 points below it where one fails. `room` is by how much each
+# choice meets its demand.
+
+# %%
+authors = runs[runs.method == "zin-gradient"]
+measured = {z: Estimate.of(authors.worst[authors.problem == z]) for z in choices}
 room = [
     value - (ceiling - 5) if all(holds[z]) else Estimate(ceiling - 10) - value
     for z, value in measured.items()
 ]
+ticks = all(
+    holds[z] == [printed.condition_1[z], printed.condition_2[z]] for z in choices
+)
+full = steps == 10_000
+
+# %% tags=["remove-input"]
 report.claim(
     "zin/table-3",
-    statement="ZIN removes the spurious features for the choices of Z that meet both conditions, "
-    "and for no other of the five.",
+    statement="ZIN (authors' code) removes the spurious features for the choices of Z that meet both "
+    "conditions, and for no other of the five.",
     printed="worst "
     + "; ".join(f"{z}: {value:.1f}" for z, value in printed.worst.items()),
     measured="worst "
@@ -229,123 +281,142 @@ report.claim(
     "the ceiling where both hold, and more than 10 points below it where one fails.",
     **vars(Finding(ticks) & judge(room, low=0).given(full)),
 )
+eiil = report.printed("zin-table-2").query("method == 'EIIL'").worst.iloc[5]
 report.say(
-    f"""The last row is far from what the theory predicts. With $Z = (X, Y)$, objective (2) keeps every
-feature, which would give ERM's worst accuracy of {erm:.1f}%. The authors' method reaches
-{measured["X, Y"].value:.1f}% here, and {printed.worst["X, Y"]:.1f}% in the paper. Its penalty is a different
-one: a $\\rho$ that sees the label can separate the model's mistakes from its successes, which is what
-[EIIL](time-and-space.py) does, and EIIL's printed worst accuracy in this setting is 58.7%."""
+    f"""Compare the last row with the theory. With $Z = (X, Y)$, objective (2) keeps every
+feature, which would give ERM's worst accuracy of {erm:.1f}%. ZIN (authors' code) reaches
+{measured["X, Y"].value:.1f}% here, and {printed.worst["X, Y"]:.1f}% in the paper. The theory need not
+describe it, because its penalty is a different one. Under the gradient penalty, a $\\rho$ that sees the
+label does best by separating the model's mistakes from its successes. That is what
+[EIIL](time-and-space.py#eiil-from-scratch) does, and EIIL's printed worst accuracy in this setting is {eiil:.1f}%."""
 )
 
 # %% [markdown]
-# ## How many environments?
+# ## Figure 2: how many environments?
 #
 # The number $K$ of inferred environments is the other choice left to the user. This problem has two
-# distinct ones, so a larger $K$ can add nothing but noise. The paper reads its Figure 2 as showing that
-# $K$ matters little, and least from $K = 4$ up. For the default ZIN, $K$ is only an upper limit.
+# distinct environments, so a larger $K$ has nothing more to find. The paper reads its Figure 2 as showing that
+# $K$ matters little, and least from $K = 4$ up. For ZIN (default), $K$ is only an upper limit.
+#
+# We fix $Z = r$. Table 3 already has the runs at each method's default $K$, so we train only the others.
+
+# %%
+place = {"r": problems["r"]}
+parts = [rows[(rows.problem == "r") & rows["method.k"].isin(ks)]]
+for k in ks:
+    if k != GradientZIN.k:
+        parts.append(run(place, GradientZIN(lr=lr, k=k)))
+    if k != ZIN.k:
+        parts.append(run(place, ZIN(k=k), steps=300))
+rows_by_k = pd.concat(parts, ignore_index=True)
+by_k = in_per_cent(rows_by_k).assign(k=rows_by_k["method.k"].astype(int))
 
 # %% tags=["hide-input"]
-fits_by_k = {
-    m.name: [fits[m.name, "r"] if k == m.k else train(replace(m, k=k)) for k in ks]
-    for m in methods
-}
-by_k = {name: [*map(accuracy, each)] for name, each in fits_by_k.items()}
-
-fig, axes = plt.subplots(1, 2, sharey=True, figsize=(7, 3))
-for ax, score, reduce in zip(axes, ("mean", "worst"), (np.mean, np.min), strict=True):
-    ax.axhline(ceiling, color="black", ls=":", label="invariant ceiling")
-    for name, runs in by_k.items():
-        values = reduce(runs, axis=1)
-        style = {"color": report.color(name)}
-        ax.plot(ks, values.mean(1), label=report.label(name), **style)
-        ax.scatter(np.repeat(ks, seeds), values.ravel(), s=14, alpha=0.6, **style)
+fig, axes = plt.subplots(1, 2, sharey=True, figsize=(6.2, 3))
+for ax, score in zip(axes, ("mean", "worst"), strict=True):
+    plots.curves(by_k, "k", score, ax, marker="o")
+    ax.axhline(ceiling, color="black", ls=":", label="ceiling")
     ax.set(xlabel="inferred environments K", xticks=ks, title=f"{score} accuracy")
+    ax.get_legend().remove()
 axes[0].set_ylabel("test accuracy (%)")
 fig.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
 report.figure(
     fig,
-    "The paper's Figure 2: accuracy against K with Z = r, one dot a seed. Note the scale: ERM's "
-    f"worst accuracy is {erm:.0f}%.",
+    "The paper's Figure 2: accuracy against K with Z = r. A line is the mean over seeds, and its "
+    f"band runs from the worst seed to the best. Note the scale: ERM's worst accuracy is {erm:.0f}%.",
     alt="Two panels of nearly flat lines against K, a little below the dotted ceiling.",
     budget=budget,
     headline=True,
 )
+report.download(rows_by_k, "by-k", "Every run of Figure 2")
 
 # %% [markdown]
-# A flat line is weak evidence by itself: a few noisy runs often look flat. To confirm that an effect is
-# small we must *rule out* a large one. So we compare every two values of $K$ on the same data, and ask
+# A flat line is weak evidence by itself, since a few noisy runs often look flat. To confirm that an effect is
+# small we must *rule out* a large one. So we compare every two values of $K$ on the same data, seed by seed, and ask
 # that each interval lie within a fixed margin
 # ([the general rule](../book/full-protocol.md#how-an-experiment-is-judged)). Over all $K$ the margin is
 # 5 points, as for [Tables 1 and 2](time-and-space.py). From $K = 4$ up it is 1 point, which is less than
 # the standard error of the authors' test set. We knew that six seeds had given a flat line when we
 # fixed the margins.
-#
-# A flat line would also result if $K$ never reached the training. So we look at what $\rho$ did with
-# the environments that it was offered.
+
+# %%
+grid = by_k[by_k.method == "zin-gradient"].pivot(index="seed", columns="k")
+
+
+def changes(tried):
+    return [
+        Estimate.of(grid[score, b] - grid[score, a])
+        for a, b in combinations(tried, 2)
+        for score in ("mean", "worst")
+    ]
+
+
+large = [k for k in ks if k >= 4]
+any_k = judge(changes(ks), -5, 5).given(full and 0 < len(large) < len(ks))
+large_k = judge(changes(large), -1, 1).given(full and len(large) > 1)
+
+# %% [markdown]
+# A flat line would also result from a bug, if $K$ never reached the training. So the table also shows how many
+# environments $\rho$ was offered, and what it did with them.
 
 # %% tags=["hide-input"]
-runs = dict(zip(ks, by_k["zin-gradient"], strict=True))
-rows = {}
-for k, fit in zip(ks, fits_by_k["zin-gradient"], strict=True):
-    sizes = fit.environments(samples[0].z).mean(2)
-    rows[f"K = {k}"] = {
-        "Offered": sizes.shape[1],
-        "Used": f"{(sizes > 0.01).sum(1).double().mean():.1f}",
-        "Worst accuracy": f"{runs[k].min(0).mean():.2f}",
-        f"Change from K = {ks[0]}": f"{Estimate.of(runs[k].min(0) - runs[ks[0]].min(0)):+.2f}",
+lines = {
+    f"K = {k}": {
+        "Offered": f"{grid['test_offered', k].mean():.0f}",
+        "Used": f"{grid['test_used', k].mean():.1f}",
+        "Worst": f"{grid['worst', k].mean():.2f}",
+        "Change": f"{Estimate.of(grid['worst', k] - grid['worst', ks[0]]):+.2f}",
     }
+    for k in ks
+}
 report.table(
-    pd.DataFrame.from_dict(rows, orient="index"),
-    "The authors' ZIN against K, with 95% intervals for the paired changes. An environment is "
-    "used if it holds over 1% of the rows; the count is a mean over seeds.",
+    pd.DataFrame(lines).T,
+    "ZIN (authors' code) against K, as means over seeds. An environment is used if it holds over 1% "
+    "of the rows. The last columns are the worst accuracy, and its paired change from "
+    f"K = {ks[0]} with a 95% interval.",
     budget=budget,
 )
 
 # %% tags=["remove-input"]
-large = [k for k in ks if k >= 4]
-for id, statement, tried, margin, covered, needs in (
+for id, statement, tried, found, margin, needs in (
     (
         "zin/figure-2",
         "The number of inferred environments has little effect.",
         ks,
-        5,
-        0 < len(large) < len(ks),
+        any_k,
+        "5 percentage points",
         "a K below 4 and one from 4 up",
     ),
     (
         "zin/figure-2/large-k",
         "From four inferred environments up, their number hardly matters at all.",
         large,
-        1,
-        len(large) > 1,
+        large_k,
+        "1 percentage point",
         "two values of K from 4 up",
     ),
 ):
-    changes = [
-        Estimate.of(score(runs[b], axis=0) - score(runs[a], axis=0))
-        for a, b in combinations(tried, 2)
-        for score in (np.mean, np.min)
-    ]
-    farthest = max(changes, key=lambda e: abs(e.value) + e.radius(), default=None)
+    farthest = max(
+        changes(tried), key=lambda e: abs(e.value) + e.radius(), default=None
+    )
     report.claim(
         id,
         statement=statement,
         printed="a plot, described as showing a small effect, especially for K ≥ 4",
         measured=f"K = {', '.join(map(str, tried))}; the change whose interval reaches "
         f"farthest is {farthest:+.2f}"
-        if changes
+        if farthest
         else "fewer than two such values of K were tried",
-        criterion=f"Between any two values tried, mean and worst accuracy change by at most "
-        f"{margin} percentage point{'s' * (margin > 1)}. Deciding takes the authors' 10,000 steps, "
-        f"and {needs}.",
-        **vars(judge(changes, -margin, margin).given(full and covered)),
+        criterion="Between any two values tried, mean and worst accuracy change by at most "
+        f"{margin}. Deciding takes the authors' 10,000 steps, and {needs}.",
+        **vars(found),
     )
 
 # %% [markdown]
-# There is a reason to expect so small an effect. The authors' penalty adds up one squared slope for
-# each environment, and $\rho$ tries to make it large. Merging two environments whose slopes $a$ and $b$
-# have the same sign raises it, since $(a+b)^2 > a^2 + b^2$. So the best partition has two environments,
-# however many are on offer. $K$ changes only where the search for it starts.
+# There is a reason to expect a small effect. The gradient penalty adds up one squared slope for
+# each environment, and $\rho$ tries to make it large. Suppose that two environments have slopes $a$ and $b$ of
+# the same sign. Merging them raises the penalty, since $(a+b)^2 > a^2 + b^2$. So the best partition has two
+# environments, one for each sign, however many are on offer. $K$ changes only where the search for it starts.
 #
 # In practice, then, spend your care on $Z$ and not on $K$. Choose variables that describe *where or
 # when* a row was collected, and leave out anything that the label could have caused.
@@ -361,17 +432,24 @@ for id, statement, tried, margin, covered, needs in (
 
 
 # %% tags=["solution"]
-def with_noise(data):
-    noise = torch.randn(len(data.z), 5, generator=torch.Generator().manual_seed(0))
-    return torch.column_stack([data.z[:, 1], noise])
+class Cluttered(TimeSpace):
+    def sample(self, seed=0, *, oracle=False):
+        splits = super().sample(seed, oracle=oracle)
+        z = splits.train.z
+        noise = torch.randn(len(z), 5, generator=torch.Generator().manual_seed(0))
+        return replace(
+            splits, train=replace(splits.train, z=torch.hstack([z, noise]))
+        )
 
 
-noisy = {m.name: accuracy(train(m, with_noise)).min(0).mean() for m in methods}
+cluttered = Cluttered(**setting, z="r2")
+first = in_per_cent(run(cluttered, GradientZIN(lr=lr))).worst.mean()
+second = in_per_cent(run(cluttered, ZIN(), steps=300)).worst.mean()
 report.say(
     f"""Independent noise changes neither condition, so in the population it is safe. On a finite
 sample it gives $\\rho$ more ways to fit chance patterns. The worst accuracy goes from
-{worst["zin-gradient"]["r2"].mean():.1f}% to {noisy["zin-gradient"]:.1f}% with the authors' method, and
-from {worst["zin"]["r2"].mean():.1f}% to {noisy["zin"]:.1f}% with the default."""
+{means.worst["zin-gradient", "r2"]:.1f}% to {first:.1f}% with ZIN (authors' code), and
+from {means.worst["zin", "r2"]:.1f}% to {second:.1f}% with ZIN (default)."""
 )
 
 # %% [markdown]
@@ -384,9 +462,10 @@ from {worst["zin"]["r2"].mean():.1f}% to {noisy["zin"]:.1f}% with the default.""
 
 # %% tags=["solution"]
 mixed = analyse(table_for(lambda r1, r2, inv, spu, y: 2 * r2 + spu))
+pays = {mask: float(score.penalty) for mask, score in mixed.scores.items()}
 report.say(
-    f"""Condition 1: the invariant sign now pays {float(mixed.scores["inv",].penalty):.3f} nats, while
-both signs together pay {float(mixed.scores["inv", "spu"].penalty):.3f} and the spurious one alone
-{float(mixed.scores["spu",].penalty):.3f}. At large $\\lambda$ the choice is "{winner(mixed)}". One bad
-column spoils a good $Z$, because the adversary is free to use it."""
+    f"""Condition 1 breaks. The invariant sign now pays {pays["inv",]:.3f} nats, while both signs
+together pay {pays["inv", "spu"]:.3f} and the spurious one alone {pays["spu",]:.3f}. At a large
+$\\lambda$ the choice is "{winner(mixed)}". One bad column spoils a good $Z$, because the adversary
+is free to use it."""
 )
