@@ -28,9 +28,9 @@ def test_celeba_runs_on_a_folder(run, write_celeba):
     folder = write_celeba(count=320)[0]
     small = {"n_train": 80, "n_test": 80, "warmup_steps": 30, "penalty_steps": 5}
     variables, claims = run("celeba", folder=str(folder), **small)
-    assert list(variables["fits"]) == list(report.printed("zin-table-5")["method"])
+    assert list(variables["names"]) == list(report.printed("zin-table-5")["method"])
     assert variables["train"].x.shape == (80, 32)
-    assert variables["scores"]["train"]["ERM"].min() >= 90
+    assert variables["scores"]["train", "ERM"].min() >= 90
     assert [claim["stand_in"] for claim in claims.values()] == [False] * 3
 
 
