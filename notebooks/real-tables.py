@@ -16,34 +16,44 @@
 # We take five public tables, train on their earlier rows and test on the later ones. Nobody knows
 # their true causes, so **we plant the shortcuts ourselves**: each is an added column that reads the
 # target well at first, worse later on, and badly, backwards or not at all at test time. The tables are
-# real, and the shortcuts are not.
+# real, and the shortcuts are not. This chapter is about ZIN (default), the library's own method, and
+# explains how it works.
 
 # %% tags=["parameters"]
 # fmt: off
 rows: int = 3000  # Most training rows of a table, and most test rows {min: 500, max: 20000, paper: 20000}
 shortcut: str = "corrupted"  # The shortcut on which all methods are compared {choices: [corrupted, noisier, fading]}
-steps: int = 400  # Training steps of V-REx and the authors' ZIN {min: 100, max: 100000, paper: 3000}
+steps: int = 400  # Training steps of V-REx and ZIN (authors' code) {min: 100, max: 100000, paper: 3000}
 # fmt: on
 
-# %% tags=["hide-input"]
+# %% [markdown]
+# The models here are scikit-learn estimators, and the library's have the same interface.
+
+# %%
 import inspect
+import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from matplotlib.ticker import LogLocator
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from invlab import InvariantRegressor, ZINRegressor, ZINSelector, report
-from invlab.methods import GradientZIN
+from invlab.methods import CollapseWarning, GradientZIN
 from invlab.problems.shortcuts import SHORTCUTS, TABLES, RealTable
+from invlab.report import diagrams
 
 report.setup()
-budget = f"at most {rows:,} training rows of each table"
+# On some tables there is no shift to find, and the results will show it.
+warnings.simplefilter("ignore", CollapseWarning)
+
+# %% [markdown]
+# Our running example is a table of Atlantic storms, in which the target is the wind speed. We plant a shortcut,
+# cut the training years into six periods, and see how each column goes with the target in each period.
 
 # %%
 tables = {name: RealTable.load(name).thinned(rows) for name in TABLES}
@@ -51,14 +61,16 @@ storms = tables["storms"].planted(SHORTCUTS[shortcut])
 train = storms.x.assign(wind=storms.y)[~storms.test]
 period = np.ceil(6 * storms.position[~storms.test]).astype(int)
 
-# %% tags=["hide-input"]
 links = train.groupby(period).corr()["wind"].unstack().drop(columns="wind")
 links.index = storms.z[~storms.test].groupby(period).median()
-fig, ax = plt.subplots()
+moves = links.max() - links.min()
+
+# %% tags=["hide-input"]
+budget = f"at most {rows:,} training rows of each table"
+fig, ax = plt.subplots(figsize=(6.2, 3.3))
 sns.lineplot(links, markers=True, dashes=False, palette=[*report.PALETTE[:5]], ax=ax)
 ax.set(xlabel="year", ylabel="correlation with wind speed", ylim=(-1.05, 1.05))
 sns.move_legend(ax, "center left", bbox_to_anchor=(1, 0.5))
-moves = links.max() - links.min()
 report.figure(
     fig,
     "How five columns go with the wind speed of Atlantic storms, in six periods. The planted "
@@ -75,7 +87,7 @@ report.figure(
 # | Table | Target | $z$ | Test rows |
 # |---|---|---|---|
 # | `ames` | Log price of a house in Ames | Year built | From 1990 |
-# | `humidity` | Humidity at New York's airports | Month | July to December |
+# | `humidity` | Humidity at New York's airports | Month | From July |
 # | `king-county` | Log price of a house near Seattle | Year built | From 1980 |
 # | `storms` | Wind speed of a storm | Year | From 2010 |
 # | `transit` | Riders at a station in Chicago | Date | From 2012 |
@@ -90,25 +102,55 @@ report.say(
 # %% [markdown]
 # ## What marks a shortcut
 #
-# [Objective (2)](identifiability.py) charges a set of features for what the environment $e$ still says
-# about the target, which is the information $I(y; e \mid x)$. In general, the *conditional mutual
-# information* $I(a; b \mid c)$ is how much knowing $b$ lowers the best log loss for $a$, once $c$ is known.
-# The objective's proof needs some set for which the charge is zero. A real table has none. Worse, the charge can fall when a true cause is dropped, because a
-# noisier prediction hides the same shift better.
+# We need one more tool. The *conditional mutual information* $I(a; b \mid c)$ is how much knowing $b$ lowers the
+# best log loss for $a$, once $c$ is known. It is a difference of two
+# [conditional entropies](../book/notation.md#conditional-entropy),
 #
-# So look from the other side. Write $U$ for the columns in question and $S$ for the rest. A shortcut is
-# an *effect* of the target, made by a process that changes. That leaves two marks.
+# $$I(a; b \mid c) = H(a \mid c) - H(a \mid b, c),$$
 #
-# 1. **It shifts, and the shift matters.** Its own law changes, so $I(U; e \mid y, S) > 0$. The target's
-#    law changes, so $I(y; e \mid U, S) > 0$. And it is of use, so $I(y; U \mid S, e) > 0$. A harmless
-#    column can have any two of these, so we call the least of the three its *shift*.
-# 2. **It knows the other columns only through the target.** Then $I(U; S \mid y, e) = 0$, which we call
-#    its *dependence*. Causes fail this even if they are independent: among storms with one wind speed, a
-#    high value of one cause goes with a low value of another.
+# and it is zero exactly when $b$ tells nothing more about $a$.
 #
-# If we treat the columns as Gaussian, an entropy is half the logarithm of a residual variance, and each
-# of these is a difference of two entropies. Here they are from scratch, in nats a row, with the six
-# periods as environments.
+# [Objective (2)](identifiability.py) charges a set of features $S$ for what the environment $e$ still says
+# about the target, which is $I(y; e \mid S)$. Its proof needs some set for which that charge is zero, and a
+# real table has none. Worse, the charge can *fall* when a true cause is dropped. The prediction gets noisier, and
+# the same shift is harder to see in the noise.
+#
+# So we ask the question from the other side: what does a shortcut look like? Write $U$ for the columns under
+# suspicion, and $S$ for the rest. A shortcut is an *effect* of the target, made by a process that changes.
+
+# %% tags=["hide-input"]
+ax = diagrams.causal(
+    {"$S$": (0, 0), "$y$": (1, 0), "$U$": (2, 0), "$e$": (2, 1)},
+    [("$S$", "$y$")],
+    changing=[("$y$", "$U$"), ("$e$", "$U$")],
+    hidden=["$e$"],
+)
+report.figure(
+    ax.figure,
+    "A shortcut U is made from the target y, in a way that changes (dashed) with the unseen "
+    "environment e (grey). Its only path to the other columns S goes through y.",
+    alt="A causal diagram. S points to y. Both y and a hidden e point to U.",
+)
+
+# %% [markdown]
+# That picture leaves two marks in the data.
+#
+# **Mark 1: it shifts, and the shift matters.** Three quantities are positive.
+#
+# - $I(U; e \mid y, S)$: the way in which the column is made changes.
+# - $I(y; e \mid U, S)$: so the best prediction from all the columns changes.
+# - $I(y; U \mid S, e)$: and the column is of use, so a model will lean on it.
+#
+# A harmless column can have any two of these. So we take the least of the three, and call it the column's *shift*.
+#
+# **Mark 2: it knows the other columns only through the target.** Once $y$ and $e$ are fixed, $U$ tells nothing about
+# $S$. So $I(U; S \mid y, e)$, which we call its *dependence*, is zero. A true cause lacks this mark, even if the
+# causes are independent of each other. Among storms with the same wind speed, a high value of one cause must be
+# made up for by a low value of another.
+#
+# To estimate these, we treat the columns as Gaussian. An entropy is then half the logarithm of the variance that a
+# linear regression leaves unexplained, plus a constant that cancels in every difference. To condition on $e$, we
+# fit a separate regression in each of the six periods.
 
 
 # %%
@@ -122,6 +164,11 @@ def entropy(column, given, within_periods):
     return total
 
 
+# %% [markdown]
+# Each information is a difference of two such entropies, in nats a row. We try each column in turn as $U$.
+
+
+# %%
 def marks(u, y="wind"):
     s = [name for name in train if name not in (u, y)]
     own = entropy(u, [y, *s], False) - entropy(u, [y, *s], True)
@@ -146,18 +193,26 @@ report.table(
 # %% [markdown]
 # ## The procedure
 #
-# The default ZIN first lets a decision tree cut $z$ into at most eight environments, between which the
-# columns' links to $y$ differ most. It then scores each column, and each cluster of columns that move
-# together, by its *worth*,
+# ZIN (default) is not told the periods. It first lets a decision tree cut $z$ into at most eight environments,
+# between which the columns' links to $y$ differ most.
+#
+# It then weighs what dropping a column would gain against what it would cost. It does so for each column, and for each
+# cluster of columns that move together. The result is the *worth* of dropping $U$,
 #
 # $$\lambda\,(\text{shift} - \text{doubt}) - I(y; U \mid S).$$
 #
-# The last term is the risk that dropping $U$ adds. The *doubt* is the smaller of two objections: a
-# multiple of the dependence, and a multiple of the shift $I(y; e \mid S)$ that would remain. So a column
-# may go because it is an effect of $y$, or because the rest is invariant without it, which is the paper's
-# own reason. The group with the highest worth for its size is dropped, and this repeats while any worth
-# is positive. What is left is fitted by plain ERM. [The reference](../book/default-zin.md) gives every
-# constant with its reason, and the projection that competes with the dropped columns.
+# The last term is the cost: the risk that dropping $U$ adds. The shift is the gain, and $\lambda$ says how much
+# we care about it. The *doubt* protects real causes, which shift a little too. It is small if either of two things
+# speaks against $U$.
+#
+# - The dependence is small, so $U$ looks like an effect of $y$.
+# - The shift that would remain without it, $I(y; e \mid S)$, is small. Then the other columns are invariant, which is the
+#   paper's own reason to drop a feature.
+#
+# So the doubt is the smaller of two numbers, a multiple of each. The group with the highest worth for its size is
+# dropped, and this repeats while any worth is positive. What is left is fitted by plain ERM.
+# [The reference](../book/default-zin.md) gives every constant with its reason. It also describes a projection,
+# which can remove a direction in place of whole columns.
 #
 # No model is trained until the columns are chosen, so the choice can serve any model. `ZINSelector` makes
 # it as a step of a scikit-learn pipeline.
@@ -180,11 +235,11 @@ report.table(
 # %% [markdown]
 # ## The comparison
 #
-# Four linear models and two of boosted trees now meet each table, as it is and with a shortcut. V-REx
-# needs environments, and gets the quartiles of $z$. Each runs as [the estimators](../book/estimators.md)
-# run it, untuned. We divide each test error by that
-# of linear ERM on the real columns, so 1 means that the shortcut did no harm.
-# The two penalties are trained by gradient descent, and a small `steps` works against them.
+# Four linear models and two of boosted trees now meet each table. V-REx needs environments, and gets the quartiles
+# of $z$. Each method runs as [the estimators](../book/estimators.md) run it, untuned. V-REx and
+# ZIN (authors' code) are trained by gradient descent, so a small `steps` works against them.
+#
+# `table.loss(model)` fits a model to the training rows, and returns its mean squared error on the test rows.
 
 
 # %%
@@ -197,35 +252,41 @@ def default(table):
 
 
 def everyone(table):
+    v_rex = InvariantRegressor("v-rex", steps=steps)
     authors = GradientZIN(lr=max(0.005, min(0.05, 50 / steps)))
     trees = HistGradientBoostingRegressor(max_iter=50, random_state=0)
+    selected = make_pipeline(ZINSelector(), trees)
     return {
         "ERM": erm(table),
-        "V-REx": table.loss(
-            InvariantRegressor("v-rex", steps=steps), env=np.ceil(4 * table.position)
-        ),
+        "V-REx": table.loss(v_rex, env=np.ceil(4 * table.position)),
         "ZIN (authors' code)": table.loss(
             ZINRegressor(authors, steps=steps), z=table.z
         ),
         "ZIN (default)": default(table),
         "Trees": table.loss(trees),
-        "ZINSelector + trees": table.loss(
-            make_pipeline(ZINSelector(), trees), zinselector__z=table.z
-        ),
+        "Selector + trees": table.loss(selected, zinselector__z=table.z),
     }
 
 
-results = {}
+# %% [markdown]
+# We run them on each table as it is, and again with a shortcut. The tables have different units, so we divide each
+# error by that of ERM on the real columns. A result of 1 then means that the shortcut did no harm.
+
+# %%
+clean, hurt = {}, {}
 for name, table in tables.items():
-    planted = table.planted(SHORTCUTS[shortcut])
-    results["Nothing planted", name] = pd.Series(everyone(table)) / erm(table)
-    results["With the shortcut", name] = pd.Series(everyone(planted)) / erm(table)
-results = pd.DataFrame(results).T.rename_axis(["case", "table"])
+    clean[name] = everyone(table)
+    hurt[name] = everyone(table.planted(SHORTCUTS[shortcut]))
+clean, hurt = pd.DataFrame(clean).T, pd.DataFrame(hurt).T
+unit = clean["ERM"]
+clean, hurt = clean.div(unit, axis=0), hurt.div(unit, axis=0)
 
 # %% tags=["hide-input"]
 colours = [*map(report.color, ["erm", "v-rex", "zin-gradient", "zin"]), "0.55", "0.1"]
+both = {"Nothing planted": clean, "With the shortcut": hurt}
+results = pd.concat(both, names=["case", "table"])
 long = results.reset_index().melt(["case", "table"], var_name="method")
-fig, axes = plt.subplots(2, 1, figsize=(6.4, 5), sharex=True)
+fig, axes = plt.subplots(2, 1, figsize=(6.2, 5), sharex=True)
 for ax, (case, part) in zip(axes, long.groupby("case"), strict=True):
     ax.axvline(1, color="0.7", lw=1)
     sns.stripplot(
@@ -243,17 +304,16 @@ for ax, (case, part) in zip(axes, long.groupby("case"), strict=True):
     ax.set(
         title=case, xlabel="test error ÷ that of ERM on the real columns", ylabel=""
     )
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.xaxis.set_major_locator(plt.LogLocator(subs=(1, 2, 5)))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter("")
-clean, hurt = results.loc["Nothing planted"], results.loc["With the shortcut"]
-spent = f"{budget}; {steps:,} steps for V-REx and the authors' ZIN"
+spent = f"{budget}; {steps:,} steps for V-REx and ZIN (authors' code)"
 report.figure(
     fig,
     f"One dot for each table; left is better. With the {shortcut} shortcut, the median is "
-    f"{hurt['ERM'].median():.2f} for ERM and {hurt['ZIN (default)'].median():.2f} for the default "
-    f"ZIN. The selector takes the trees from {hurt['Trees'].median():.2f} to "
-    f"{hurt['ZINSelector + trees'].median():.2f}.",
+    f"{hurt['ERM'].median():.2f} for ERM and {hurt['ZIN (default)'].median():.2f} for ZIN "
+    f"(default). ZINSelector takes the trees from {hurt['Trees'].median():.2f} to "
+    f"{hurt['Selector + trees'].median():.2f}.",
     alt="Two strip plots of relative test error for six methods, without and with a shortcut.",
     budget=spent,
     headline=True,
@@ -262,26 +322,37 @@ for case in ("Nothing planted", "With the shortcut"):
     report.table(
         results.loc[case].T, f"{case}: the figure's values.", budget=spent, digits=2
     )
+report.download(long, "comparison", "The relative test errors of this figure")
 
 # %% [markdown]
-# We now give the default all three shortcuts. A case counts if the shortcut raises ERM's error by at least
-# a tenth, and it is *rescued* if ZIN takes back 85% of that rise.
+# We now give ZIN (default) all three shortcuts. A case counts if the shortcut raises ERM's error by more than
+# a tenth, and it is *rescued* if ZIN (default) takes back 85% of that rise. For the trees, we add up
+# what the shortcut costs over the five tables, and see how much of that `ZINSelector` takes back.
 
 # %%
-cases = pd.DataFrame(
-    {"erm": erm(planted) / erm(table), "zin": default(planted) / erm(table)}
-    for table in tables.values()
-    for planted in map(table.planted, SHORTCUTS.values())
-)
+cases = []
+for name, table in tables.items():
+    for kind, make in SHORTCUTS.items():
+        planted = table.planted(make)
+        errors = {
+            "erm": erm(planted) / unit[name],
+            "zin": default(planted) / unit[name],
+        }
+        cases.append({"table": name, "shortcut": kind, **errors})
+cases = pd.DataFrame(cases)
+
 counted = cases[cases.erm > 1.1]
 rescued = counted.erm - counted.zin >= 0.85 * (counted.erm - 1)
-
-# %% tags=["hide-input"]
 worst = max((cases.zin / cases.erm).max(), clean["ZIN (default)"].max())
+opened = (hurt["Trees"] - clean["Trees"]).sum()
+closed = (hurt["Trees"] - hurt["Selector + trees"]).sum() / opened
+
+# %% tags=["remove-input"]
+report.download(cases, "shortcuts", "The relative test errors in each case")
 data = "Five real tables, with planted shortcuts"
 report.claim(
     "beyond/real-tables/no-harm",
-    statement="On these tables, with or without the three shortcuts, the default ZIN is never much "
+    statement="On these tables, with or without the three shortcuts, ZIN (default) is never much "
     "worse than ERM.",
     measured=f"At worst {worst:.2f} times ERM's error on the same columns, and "
     f"{clean['ZIN (default)'].mean():.2f} on average with nothing planted",
@@ -292,15 +363,13 @@ report.claim(
 )
 report.claim(
     "beyond/real-tables/rescue",
-    statement="The default ZIN rescues real tables from a planted shortcut.",
+    statement="ZIN (default) rescues real tables from a planted shortcut.",
     measured=f"{rescued.sum()} of {len(rescued)} cases rescued",
     criterion="At least 85% of the cases.",
     holds=rescued.mean() >= 0.85,
     printed="Most cases rescued",
     data=data,
 )
-opened = (hurt["Trees"] - clean["Trees"]).sum()
-closed = (hurt["Trees"] - hurt["ZINSelector + trees"]).sum() / opened
 report.claim(
     "beyond/real-tables/any-model",
     statement="The same choice of columns rescues boosted trees.",
@@ -322,15 +391,15 @@ report.claim(
 gains = (clean[["V-REx", "ZIN (authors' code)", "ZIN (default)"]] < 0.95).sum()
 report.say(
     "Each table has a real shift between its training and test rows, before we plant anything. Of the "
-    f"{len(clean)} tables, the default ZIN improves on ERM by 5% or more in {gains['ZIN (default)']}, "
-    f"V-REx in {gains['V-REx']} and the authors' ZIN in {gains.iloc[1]}. Boosted trees, which know "
+    f"{len(clean)} tables, ZIN (default) improves on ERM by 5% or more in {gains['ZIN (default)']}, "
+    f"V-REx in {gains['V-REx']} and ZIN (authors' code) in {gains.iloc[1]}. Boosted trees, which know "
     f"nothing of invariance, do so in {(clean['Trees'] < 0.95).sum()}."
 )
 
 # %% [markdown]
 # Dropping a column mends one fault: a link to the target that changes *within the training rows*. It does
 # nothing for a target that drifts, for test rows outside the range of the training rows, or for a model
-# that is too simple. So treat the default as insurance against a decaying column, and not as a better
+# that is too simple. So treat ZIN (default) as insurance against a decaying column, and not as a better
 # model. It also has a price. If an unstable column happens to stay useful at test time, ERM wins by
 # keeping it, and nothing in the training rows can tell the two futures apart.
 #
@@ -340,7 +409,7 @@ report.say(
 # :label: ex-real-tables-1
 #
 # Plant a reading of the target that is equally good in all the training rows, and useless at test time.
-# Which of the two marks does it lack? What will ZIN do?
+# Which of the two marks does it lack? What will ZIN (default) do?
 # ```
 
 
@@ -351,10 +420,12 @@ def steady(y, position, test, rng):
 
 table = tables["king-county"]
 trap = table.planted(steady)
+with_erm, with_zin = np.array([erm(trap), default(trap)]) / unit["king-county"]
 report.say(
-    "Its dependence is zero, but so is its shift, since its own law never changes. ERM's error is "
-    f"{erm(trap) / erm(table):.2f} times what it was, and ZIN's {default(trap) / erm(table):.2f} "
-    "times. This is [the impossibility result](impossibility.py) on a real table."
+    "It lacks the first mark. Its dependence is zero, but so is its shift, since the way in which it "
+    f"is made never changes in training. ERM's error is {with_erm:.2f} times what it was, and that of "
+    f"ZIN (default) {with_zin:.2f} times. This is [the impossibility result](impossibility.py) on a "
+    "real table."
 )
 
 # %% [markdown]
@@ -367,12 +438,13 @@ report.say(
 
 # %% tags=["solution"]
 planted = table.planted(SHORTCUTS[shortcut])
-weights = [0.25, 1, 4, 20, 100]
-errors = [planted.loss(ZINRegressor(penalty=w), z=planted.z) for w in weights]
-report.table(
-    pd.DataFrame([errors], ["Relative test error"], [f"λ = {w:g}" for w in weights])
-    / erm(table),
-    "It goes once λ exceeds its information about the target divided by its shift. A larger λ does "
-    "not reach the real columns as long as their doubt exceeds their shift.",
-    digits=2,
+errors = {
+    lam: planted.loss(ZINRegressor(penalty=lam), z=planted.z) / unit["king-county"]
+    for lam in (0.25, 1, 4, 20, 100)
+}
+found = "; ".join(f"{error:.2f} at λ = {lam:g}" for lam, error in errors.items())
+report.say(
+    "With no doubt, the worth is positive once $\\lambda$ exceeds the column's information about the "
+    f"target divided by its shift. The relative test error is {found}. A fall marks the point "
+    "where the shortcut goes. A larger $\\lambda$ does not reach a real column as long as its doubt exceeds its shift."
 )
