@@ -20,7 +20,8 @@
 # ```
 #
 # [Reading tables](../book/tables.md) lists the accepted files. Below is the report on this run's table: by
-# default the built-in King County house sales, with the year built as $z$. The book then adds how it is made, an example with a known answer, and exercises.
+# default the built-in King County house sales, with the year built as $z$. The book then shows
+# [the library calls that make it](#the-report-in-four-calls), on an example with a known answer, and explains each step.
 
 # %% tags=["parameters"]
 # fmt: off
@@ -415,7 +416,63 @@ report.table(
 )
 
 # %% [markdown] tags=["book-only"]
-# ## How the report is made
+# ## The report in four calls
+#
+# To see how the report is made, we take a table whose answer we know. Let `cause` drive the target `y`. Let `echo` follow
+# the target closely in the first half of the time, and loosely in the second. The report should name `echo`
+# alone, and place its change at 0.5. We save the table as a file, as yours would be.
+
+# %% tags=["book-only"]
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from invlab import read_table
+from invlab.diagnosis import diagnose, prepare
+
+rng = np.random.default_rng(0)
+time, cause = rng.random(2000), rng.normal(size=2000)
+y = cause + rng.normal(size=2000)
+echo = y + np.where(time < 0.5, 0.2, 2) * rng.normal(size=2000)
+toy = pd.DataFrame({"y": y, "cause": cause, "echo": echo})
+
+scratch = TemporaryDirectory()
+file = Path(scratch.name, "toy.csv")
+toy.assign(z=time).to_csv(file, index=False)
+
+# %% [markdown] tags=["book-only"]
+# Three calls find the unstable columns. `read_table` reads the file. `prepare` turns its columns into numbers, and
+# holds out a quarter of the rows. `diagnose` fits ZIN (default) to the rest, and looks for the place along $z$ where each
+# unstable column changes.
+
+# %% tags=["book-only"]
+frame = read_table(file)
+prepared = prepare(frame, target="y", aux="z")
+good = diagnose(prepared)
+names = [finding.name for finding in good.findings]
+scratch.cleanup()
+
+# %% [markdown] tags=["book-only"]
+# The fourth call prices the advice. `errors` fits an ordinary model that does not see some of the columns, and gives
+# its error on other rows.
+
+# %% tags=["book-only"]
+(with_all,) = good.errors([], prepared.train, prepared.held_out)
+(without,) = good.errors(names, prepared.train, prepared.held_out)
+
+# %% tags=["book-only", "remove-input"]
+report.say(
+    f"Here `names` is `{[str(name) for name in names]}`, and the held-out error is {with_all:.3f} with "
+    f"every column and {without:.3f} without those. The report puts the same results into words:"
+)
+first_screen(good)
+for finding in good.findings:
+    details(good, finding)
+
+# %% [markdown] tags=["book-only"]
+# ## What each step does
 #
 # **Encoding.** Medians and categories are learnt from the training rows alone. Each category becomes an
 # indicator; spellings that differ only in letter case are one category, and only the 30 commonest are told
@@ -426,9 +483,10 @@ report.table(
 #
 # **Which columns.** An ordinary fit, *ERM* (empirical risk minimisation), uses whatever predicts the target in
 # the pooled rows. *ZIN* {cite:p}`lin2022` splits the rows by $z$ into *environments*, and gives up what
-# behaves differently across them. The [default estimator](../book/estimators.md) also measures each column's
-# shift, and compares it with what shuffled environments give. In a large real table nearly every link drifts
-# a little, so certainty alone is no alarm. A column is named if ZIN gives it up, or if its shift is both
+# behaves differently across them. The report's "ZIN" is always ZIN (default), which [Real tables](real-tables.py) explains.
+# It also measures each column's *shift*, and compares it with what shuffled environments give, to see how much
+# of it is chance. In a large real table nearly every link drifts a little, so a shift can be certain and yet too
+# small to matter. A column is named if ZIN gives it up, or if its shift is both
 # large (2% of the squared error) and five standard errors from none. If the target has a trend
 # or a season, that must also hold once it is taken out.
 #
@@ -449,26 +507,6 @@ report.table(
 # changes, though the target may trend or have seasons. The report named a column in 4 of them and a leak in 3, all
 # with a target of two classes.
 #
-# ## An example with a known answer
-#
-# Let `cause` drive the target, and let `echo` follow the target closely in the first half of the time and
-# loosely in the second. The report should name `echo` alone, and place its change at 0.5.
-
-# %% tags=["book-only"]
-rng = np.random.default_rng(0)
-time, cause = rng.random(2000), rng.normal(size=2000)
-y = cause + rng.normal(size=2000)
-echo = y + np.where(time < 0.5, 0.2, 2) * rng.normal(size=2000)
-toy = pd.DataFrame({"y": y, "cause": cause, "echo": echo})
-
-good = diagnose(prepare(toy.assign(z=time), "y", "z"))
-
-# %% tags=["book-only", "remove-input"]
-first_screen(good)
-for finding in good.findings:
-    details(good, finding)
-
-# %% [markdown] tags=["book-only"]
 # ## Exercises
 #
 # ```{exercise}
