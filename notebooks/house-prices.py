@@ -165,12 +165,14 @@ for name, problems in {"hrm": splits, "hrm+z": with_year}.items():
         parts.append(run({split: problem}, {name: hrm}, model="linear"))
 rows = pd.concat(parts, ignore_index=True)
 
+# The paper's rows, under our names. It has all but the last.
+order = ["erm", "eiil-joint", "eiil-joint+z", "hrm", "hrm+z", "irm", zin.name, "zin"]
+printed = report.printed("zin-table-4").drop(columns="method").set_axis(order[:-1])
+
 # %% tags=["hide-input"]
 source = "King County house sales"
 budget = f"{seeds} seeds; {steps:,} full-batch steps, of which {ZIN.label} takes at most {ZIN.steps:,}; {source}"
-order = ["erm", "eiil-joint", "eiil-joint+z", "hrm", "hrm+z", "irm", zin.name, "zin"]
 labels = {n: report.label(n.removesuffix("+z")) + " +Z" * ("+z" in n) for n in order}
-printed = report.printed("zin-table-4").drop(columns="method").set_axis(order[:-1])
 scores = ["train_error", "test_error", "test_worst_error"]
 for split in splits:
     lines = []
@@ -455,7 +457,7 @@ else:
     )
 report.download(
     rows.drop(columns=rows.filter(like="test_resample").columns),
-    "house-prices-runs",
+    "runs",
     "Every run of Table 4 and of the other scalings, with its settings and each decade's error",
 )
 
@@ -570,7 +572,7 @@ report.figure(
     alt="Training error after the warm-up, with a sudden and with a gradual penalty weight.",
     budget=study_budget,
 )
-report.download(recovery, "house-prices-schedules", "The points of this figure")
+report.download(recovery, "schedules", "The points of this figure")
 
 # %% [markdown]
 # A gentler schedule would be no cure if it simply failed to enforce the penalty. So we compare the final

@@ -530,14 +530,14 @@ show_table(2, "worst")
 # %% tags=["remove-input"]
 show_table(1, "mean")
 show_table(2, "mean")
-report.download(rows, "time-and-space-runs", "Every run of Tables 1 and 2")
+report.download(rows, "runs", "Every run of Tables 1 and 2")
 
 # %% [markdown]
 # An average over seeds hides how much one run differs from the next, so here is every run of four of the
 # methods.
 
 # %% tags=["hide-input"]
-fig, axes = plt.subplots(2, 1, figsize=(6.4, 5.8), sharey=True)
+fig, axes = plt.subplots(2, 1, figsize=(6.2, 7), sharex=True)
 four, places = ["erm", "irm", "zin-gradient", "zin"], np.arange(6)
 for ax, (number, problems) in zip(axes, tables.items(), strict=True):
     order = [problem.label for problem in problems]
@@ -545,16 +545,13 @@ for ax, (number, problems) in zip(axes, tables.items(), strict=True):
     part = part.assign(worst=100 * part.test_worst_accuracy)
     style = {"order": order, "hue_order": [*map(report.label, four)], "alpha": 0.7}
     style |= {"dodge": True, "jitter": False, "size": 5}
-    sns.stripplot(**plots.by_method(part), x="problem", y="worst", **style, ax=ax)
-    ax.hlines(ceilings, places - 0.45, places + 0.45, "black", ":", label="ceiling")
+    sns.stripplot(**plots.by_method(part), x="worst", y="problem", **style, ax=ax)
+    ax.vlines(ceilings, places - 0.45, places + 0.45, "black", ":", label="ceiling")
     at = np.concatenate([places + shift for shift in (-0.3, -0.1, 0.1)])
     values = np.concatenate([printed(number, name) for name in four[:3]])
-    ax.plot(at, values, "_", color="black", ms=11, label="printed")
-    ticks = [
-        label.replace("), ", ")\n").replace("9, 0.8,", "9,\n0.8,") for label in order
-    ]
-    ax.set_xticks(places, [t.replace("9, 0.7,", "9,\n0.7,") for t in ticks], size=8)
-    ax.set(xlabel="", ylabel="worst accuracy (%)", ylim=(0, 95))
+    ax.plot(values, at, "|", color="black", ms=7, label="printed")
+    ax.hlines(places[1:] - 0.5, 0, 95, "0.9", lw=0.8)
+    ax.set(xlabel="worst accuracy (%)", ylabel="", xlim=(0, 95), ylim=(5.5, -0.5))
     ax.set_title(("time", "space")[number - 1])
     ax.get_legend().remove()
 fig.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
@@ -772,7 +769,7 @@ report.table(
     budget=budget,
     digits=2,
 )
-report.download(rotated, "time-and-space-rotated", "The runs on rotated features")
+report.download(rotated, "rotated", "The runs on rotated features")
 aims = max(gaps[ZIN.label]) <= 0.5, turned <= 2.5
 report.say(
     "Our aims for ZIN (default) were a gap of at most 0.5 points on both tables, and 2.5 with rotated "
@@ -876,7 +873,7 @@ parts = [
 ]
 text_rows = pd.concat(parts, ignore_index=True)
 loud = text_rows["problem.noise"] == noise
-worst = {name: ours(1, name, rows=text_rows[loud]) for name in four}
+worst = {m: ours(1, m, rows=text_rows[loud]) for m in text_rows.method.unique()}
 halved = ours(1, "erm", rows=text_rows[~loud])
 
 # %% tags=["hide-input"]
@@ -892,7 +889,7 @@ report.table(
     budget=f"{seeds} seeds; {round(0.4 * steps):,} steps; 300 for ZIN (default)",
     digits=1,
 )
-report.download(text_rows, "time-and-space-text", "The runs on the text's generator")
+report.download(text_rows, "text", "The runs on the text's generator")
 over_erm = {name: (runs - worst["erm"]).mean() for name, runs in worst.items()}
 report.say(
     f"""Here ERM's worst accuracy differs from the printed one by
