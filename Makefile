@@ -3,7 +3,7 @@ PYTHON ?= python3
 PROFILE ?= quick
 RUN := .venv/bin/python -m
 
-.PHONY: book test lint test-book
+.PHONY: book test lint test-book times
 
 book: .venv/.book
 	$(RUN) invlab book --profile $(PROFILE)
@@ -20,6 +20,10 @@ lint: .venv/.dev
 # The book that tests/book reads. Your own downloads and cache must not change its verdicts.
 test-book: .venv/.dev
 	INVLAB_DATA=_build/test/data INVLAB_CACHE=_build/test/cache $(RUN) invlab book --out _build/test
+
+# What the chapters took in that build. It orders them, and gives the progress bar its estimate.
+times: test-book
+	INVLAB_DATA=_build/test/data INVLAB_CACHE=_build/test/cache $(RUN) invlab.publish.schedule
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

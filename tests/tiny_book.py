@@ -4,6 +4,9 @@ import shutil
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+# The real book's.
+SOURCES = [*ROOT.glob("book/*.md"), *ROOT.glob("notebooks/*.py")]
+PAGES = sorted(f"{file.parent.name}/{file.stem}" for file in SOURCES)
 
 CHAPTER = """# %% [markdown]
 # # Chapter {name}
@@ -40,7 +43,7 @@ def write_chapter(sources: Path, name: str, *cells: str) -> None:
 
 def create(sources: Path) -> Path:
     (sources / "notebooks").mkdir(parents=True)
-    ignore = shutil.ignore_patterns("*.md", "recorded")
+    ignore = shutil.ignore_patterns("*.md", "*.json", "recorded")
     shutil.copytree(ROOT / "book", sources / "book", ignore=ignore)
     shutil.copy(ROOT / "_config.yml", sources)
     (sources / "_toc.yml").write_text(

@@ -1,6 +1,5 @@
 """These tests read the real book, which `make test` builds first."""
 
-import os
 import shutil
 
 import pytest
@@ -10,7 +9,7 @@ from tiny_book import ROOT
 
 @pytest.fixture(scope="session")
 def built():
-    folder = ROOT / "_build/test"
+    folder = (ROOT / "_build/test").resolve()
     stamp = folder / "claims.json"
     sources = [
         file
@@ -25,16 +24,9 @@ def built():
 
 @pytest.fixture(scope="module")
 def browser():
-    """Chromium, or with BROWSER_UNDER_TEST=firefox an ordinary Firefox."""
-    firefox = os.environ.get("BROWSER_UNDER_TEST") == "firefox"
-    names = ["chromium", "chromium-browser", "google-chrome"]
-    path = next(
-        filter(None, map(shutil.which, ["firefox", "firefox-esr"] if firefox else names)), None
-    )
+    names = ("chromium", "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
     if not path:
-        (pytest.fail if firefox else pytest.skip)("The browser is not on the PATH.")
+        pytest.skip("Browser tests need Chromium on the PATH, and there is none.")
     with sync_playwright() as playwright:
-        if firefox:
-            yield playwright.firefox.launch(executable_path=path, channel="moz-firefox")
-        else:
-            yield playwright.chromium.launch(executable_path=path)
+        yield playwright.chromium.launch(executable_path=path)

@@ -8,11 +8,10 @@ from pathlib import Path
 import pytest
 import tiny_book
 from playwright.sync_api import expect
+from tiny_book import PAGES, SOURCES
 
 from invlab.publish.single import run_chapter
 
-SOURCES = [*tiny_book.ROOT.glob("book/*.md"), *tiny_book.ROOT.glob("notebooks/*.py")]
-PAGES = sorted(f"{file.parent.name}/{file.stem}" for file in SOURCES)
 SLIDERS = sorted(f.stem for f in SOURCES if f.suffix == ".py" and b"explore(" in f.read_bytes())
 FAULTS = Path(__file__).with_name("faults.js").read_text(encoding="utf-8")
 expect.set_options(timeout=30_000)

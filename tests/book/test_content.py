@@ -1,6 +1,7 @@
 import json
 import re
 import sys
+from html import unescape
 from urllib.parse import unquote, urlsplit
 
 import nbformat
@@ -55,24 +56,40 @@ def test_a_chapter_has_solved_exercises_and_no_stray_output(built, chapter):
     for cell in code_cells(notebook):
         for output in cell.outputs:
             assert output.output_type == "display_data", cell.source
-            assert {"text/html", "text/markdown"} & set(output.data), cell.source
+            assert {"text/html", "text/markdown", "image/png"} & set(output.data), cell.source
 
 
 def test_no_internal_link_is_broken(built):
     files = [*built.glob("html/book/*.html"), *built.glob("html/notebooks/*.html")]
     # Only as targets: Sphinx's links back are wrong where two packages export from one module.
     listings = built.glob("html/_modules/**/*.html")
-    pages = {file: BeautifulSoup(file.read_bytes(), "html.parser") for file in [*files, *listings]}
-    ids = {file: {tag["id"] for tag in page.find_all(id=True)} for file, page in pages.items()}
+    pages = {
+        file: re.sub(r"(?s)<script\b.*?</script>", "", file.read_text("utf-8"))
+        for file in [*files, *listings]
+    }
+    ids = {file: set(re.findall(r'<[^>]* id="([^"]+)"', page)) for file, page in pages.items()}
     broken = []
     for file in files:
-        for link in pages[file].find_all("a", href=True):
-            url = urlsplit(link["href"])
+        for address, text in set(re.findall(r'<a [^>]*?href="([^"]*)"[^>]*>([^<]*)', pages[file])):
+            url = urlsplit(unescape(address))
             target = (file.parent / unquote(url.path)).resolve() if url.path else file
             found = target.exists() and (not url.fragment or url.fragment in ids[target])
             if not url.scheme and not found:
-                broken.append((file.name, link["href"]))
-    assert broken == []
+                broken.append(f"{file.name}: {address} is missing")
+            if text.lower() == "check" and not url.fragment:
+                broken.append(f"{file.name}: the check in {address} opens at the top")
+    assert not broken, "\n".join(broken)
+
+
+def test_every_reference_has_a_link(built):
+    page = BeautifulSoup((built / "html/book/bibliography.html").read_bytes(), "html.parser")
+    assert page.select("div.citation")
+    assert [c.text for c in page.select("div.citation:not(:has(a.external))")] == []
+
+
+def test_the_recording_stays_small():
+    files = [file for file in ROOT.glob("book/_static/recorded/*/*") if file.is_file()]
+    assert sum(file.stat().st_size for file in files) < 8e6
 
 
 def test_the_book_names_no_local_folder(built):
@@ -88,7 +105,9 @@ def test_the_api_page_has_the_public_names_with_their_source(built):
     page = BeautifulSoup((built / "html/book/api.html").read_bytes(), "html.parser")
     for name in ("sweep", "ZINRegressor", "methods.IRMv1", "functional.irm_penalty"):
         assert page.find(id=f"invlab.{name}").select_one(".viewcode-link")
-    assert page.find(id="invlab.ZINRegressor.predict")
+    assert "in the units of y" in page.find(id="invlab.ZINRegressor.predict").parent.text
+    assert "decay – The L2 weight decay" in page.find(id="invlab.methods.IRMv1").parent.text
+    assert "lam=0.9" in page.find(id="invlab.methods.IRMv1").text
     assert not page.find(id="invlab.ZINRegressor.set_fit_request")
 
 

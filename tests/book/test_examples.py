@@ -39,7 +39,7 @@ def test_the_command_line_examples_run(tmp_path, monkeypatch):
 
 
 def test_a_downloaded_notebook_runs_outside_the_checkout(built, tmp_path):
-    (notebook,) = built.glob("html/_downloads/*/spurious-correlations.ipynb")
+    (notebook,) = built.glob("html/_downloads/*/necessity.ipynb")
     command = [sys.executable, "-m", "papermill", notebook, "again.ipynb"]
     subprocess.run(command, cwd=tmp_path, check=True)
-    assert "data:image/png" in (tmp_path / "again.ipynb").read_text(encoding="utf-8")
+    assert '"image/png"' in (tmp_path / "again.ipynb").read_text(encoding="utf-8")

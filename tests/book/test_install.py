@@ -86,7 +86,7 @@ def test_a_git_url_runs_a_chapter(project, tmp_path):
     assert snapshot(ROOT / "lib/invlab").items() <= installed.items()
     assert snapshot(ROOT / "book") == snapshot(package / "_book/book")
 
-    invlab("run", "impossibility", "--out", ".")
+    invlab("run", "necessity", "--out", ".")
 
-    assert b"invlab-claim" in (tmp_path / "elsewhere/impossibility.html").read_bytes()
+    assert b"invlab-claim" in (tmp_path / "elsewhere/necessity.html").read_bytes()
     assert snapshot(package) == installed

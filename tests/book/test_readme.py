@@ -21,6 +21,6 @@ def test_the_totals_are_the_recorded_ones():
 
 
 def test_the_figure_is_the_one_described():
-    (name,) = re.findall(r"recorded/[\w-]+/figure-\d+\.png", README)
+    (name,) = re.findall(r"recorded/[\w-]+/figure-\d+\.\w+", README)
     (html,) = [h for chapter in recorded(ROOT).chapters for h in chapter.headlines if name in h]
     assert "against the number of environments" in html

@@ -34,7 +34,7 @@ def _foreign(app: Sphinx, kind: str, name: str, member: Any, *_: Any) -> bool | 
     """Skip what a class has from other libraries, its fields, and overrides that add no words."""
     code = getattr(member, "fget", getattr(member, "func", member))
     ours = str(getattr(code, "__module__", "")).startswith("invlab")
-    silent = kind == "class" and not code.__doc__
+    silent = kind == "class" and (isinstance(code, float) or not code.__doc__)
     return None if (ours and not silent) or name in ("name", "label", "steps") else True
 
 

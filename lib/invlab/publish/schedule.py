@@ -1,5 +1,6 @@
 """Executing chapters side by side, one to a core."""
 
+import json
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from tqdm import tqdm
 from invlab.folders import cache_folder
 from invlab.machine import default_jobs
 from invlab.publish import progress, store
-from invlab.publish.chapters import Chapter
+from invlab.publish.chapters import SOURCES, Chapter, load_all
 from invlab.publish.kernel import BuildError, execute, kernels
 from invlab.publish.summary import Executed, cost_here
 
@@ -108,3 +109,9 @@ def _for_each_child(action: Callable[[psutil.Process], Any]) -> list[Any]:
         with suppress(psutil.NoSuchProcess):
             results.append(action(child))
     return results
+
+
+if __name__ == "__main__":  # `make times`
+    book = execute_changed(SOURCES, load_all(SOURCES, "quick", {}))
+    times = {done.chapter.name: done.cost.seconds for done in book}
+    (SOURCES / progress.TIMES).write_text(json.dumps(times, indent=1) + "\n")

@@ -7,6 +7,8 @@ from collections import Counter
 from html import escape
 from typing import get_args
 
+from docutils.nodes import make_id
+
 from invlab.publish.markup import block, link, table
 from invlab.publish.summary import ChapterRun, Run
 from invlab.report import Claim, Verdict
@@ -89,18 +91,18 @@ def statements(build: Run, recorded: Run) -> str:
         if claim.source:
             paper, name = claim.source
             verdict = badge(then.get(id, (chapter, claim))[1].verdict)
-            check = f'<a href="../notebooks/{chapter.name}.html#{anchor(id)}">'
+            check = link(chapter.name, "See the check.", f"#{anchor(id)}") + _erratum(claim)
             lines = papers.setdefault(paper, {}).setdefault(name, [])
             where = f"<p>In {link(chapter.name, chapter.title)}:</p>"
             lines += [where] * (where not in lines)
-            lines.append(
-                f"<p>{verdict} {check}{notation(claim.statement)}</a>{_erratum(claim)}</p>"
-            )
-    return "".join(
-        f"## The {paper}\n\n"
-        + "".join(f"### {name}\n\n{block(''.join(names[name]))}" for name in sorted(names))
-        for paper, names in papers.items()
-    )
+            lines.append(f"<p>{verdict} {notation(claim.statement)} {check}</p>")
+    parts = []
+    for paper, names in papers.items():
+        labels = {name: make_id(f"{paper} {name}") for name in sorted(names)}
+        contents = " · ".join(f"[{name}](#{label})" for name, label in labels.items())
+        parts.append(f"## The {paper}\n\n{contents}\n\n")
+        parts += [f"({labels[n]})=\n### {n}\n\n{block(''.join(names[n]))}" for n in labels]
+    return "".join(parts)
 
 
 def differences(recorded: Run, build: Run) -> str:
