@@ -18,6 +18,7 @@ parts:
   - caption: Inferring environments (ZIN)
     chapters:
       - file: notebooks/impossibility
+      - file: notebooks/colored-mnist
       - file: notebooks/identifiability
       - file: notebooks/necessity
       - file: notebooks/time-and-space
