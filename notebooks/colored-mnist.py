@@ -37,7 +37,7 @@ published_seeds: int = 0  # Seeds on which the library also runs the IRM authors
 
 # %%
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -312,33 +312,47 @@ def eiil(data, seed, erm):
 # P = \sum_{k=1}^{2} \Big(\frac1n \sum_{i=1}^n \rho_k(z_i)\,\big(\sigma(f_i) - y_i\big)\,f_i\Big)^2 ,
 # $$
 #
-# and during the warm-up $\rho$ *ascends* $P$, to find the split on which the model looks worst. With the
-# true split, $P$ is half of IRM's penalty, so we double it. The line marked `centred` is our own
-# addition, which [a later section](#why-zin-needs-centring) explains.
+# and during the warm-up $\rho$ *ascends* $P$, to find the split on which the model looks worst. So
+# $\rho$ is an adversary with an optimiser of its own, and all that it needs from the model is each row's
+# slope. The step under `if centred` is our addition, which [a later section](#why-zin-needs-centring) explains.
 
 # %%
 pace = 190 / warmup  # A shorter warm-up needs longer steps.
 
 
-def adversary(data, seed, rate=0.02, centred=True):
-    z = (data.z - data.z.mean()) / data.z.std(correction=0)
-    rho, log = network(seed, 1, 16, 1), []
+def adversary(z, start, rate=0.02, centred=True):
+    z, rho = (z - z.mean()) / z.std(correction=0), network(start, 1, 16, 1)
     optimizer = torch.optim.Adam(rho.parameters(), lr=rate * pace, maximize=True)
 
-    def penalty(scores):
+    def split(slopes, learn=True):
         share = rho(z).sigmoid()
         shares = torch.cat([share, 1 - share], dim=1)
-        if len(log) < warmup:
-            slopes = ((scores.sigmoid() - data.y[:, None]) * scores).detach()[:, 0]
-            log.append((slopes, share.detach()[:, 0]))
-            if centred:
-                slopes = slopes - slopes.mean()
+        if centred:
+            slopes = slopes - slopes.mean()
+        if learn:
             optimizer.zero_grad()
             IF.partition_penalty(slopes, shares.T).backward()
             optimizer.step()
-        return 2 * IF.zin_penalty(scores, data.y, shares.detach(), "binary")
+        return shares.detach()
 
-    return penalty, log
+    return split
+
+
+# %% [markdown]
+# The model descends the same $P$. With the true split, $P$ is half of IRM's penalty, so we double it.
+
+
+# %%
+def zin(data, seed, split):
+    log = []  # Each step's slopes, to look at later.
+
+    def penalty(scores):
+        f = scores.detach()[:, 0]
+        log.append((f.sigmoid() - data.y) * f)
+        shares = split(log[-1], learn=len(log) <= warmup)
+        return 2 * IF.zin_penalty(scores, data.y, shares, "binary")
+
+    return train(data.pooled(), seed, penalty), log[:warmup]
 
 
 # %% [markdown]
@@ -357,7 +371,7 @@ def grey(data):
     return replace(data, x=x, env=None)
 
 
-rows, kept = [], {}
+rows, kept, logs = [], {}, {}
 for seed in repeats:
     pooled = original.sample(seed).train.pooled()
     models = {"erm": train(pooled, seed, steps=warmup)}
@@ -366,8 +380,8 @@ for seed in repeats:
     for name, world in worlds.items():
         splits = world.sample(seed)
         models["irm"] = irm(splits.train, seed)
-        penalty, _ = adversary(splits.train, seed)
-        models["zin-gradient"] = train(splits.train.pooled(), seed, penalty)
+        split = adversary(splits.train.z, seed)
+        models["zin-gradient"], logs[name, seed] = zin(splits.train, seed, split)
         for method, model in models.items():
             test = grey(splits.test) if method == "oracle" else splits.test
             rows.append((name, method, seed, accuracy(model, test)))
@@ -493,8 +507,11 @@ report.claim(
 # The cure is to subtract the mean slope before $\rho$ sees the slopes. For $\rho$, then, $m = 0$ and
 # $P = 2(vd)^2$: it can gain only by telling the environments apart, and so it is safe to make it fast.
 # This is in the spirit of [ZIN's objective (2)](identifiability.py#the-objective), which counts only what
-# a classifier for each environment gains over the best *shared* one. We try all three versions with
-# $z = e$, and follow the *separation* $2|v|$ through the warm-up.
+# a classifier for each environment gains over the best *shared* one.
+#
+# To see the luck at work, we need many starts of $\rho$. That is cheap, because with $z = e$ it sees only
+# two kinds of row. We replay the two slopes of the warm-up above to eight starts of each version, and
+# follow the *separation* $2|v|$.
 
 # %%
 versions = {
@@ -502,67 +519,78 @@ versions = {
     "fast": {"rate": 0.02, "centred": False},
     "fast and centred": {"rate": 0.02, "centred": True},
 }
-rows, paths = [], []
+rows = []
 for seed in repeats:
-    splits = replace(original, z_noise=0).sample(seed)
-    members = [splits.train.env == e for e in (0, 1)]
-    for version, settings in versions.items():
-        penalty, log = adversary(splits.train, seed, **settings)
-        model = train(splits.train.pooled(), seed, penalty)
-        for step, logged in enumerate(log):
-            means = [values[m].mean().item() for values in logged for m in members]
-            paths.append((version, seed, step, *means[:2], abs(means[2] - means[3])))
-        rows.append((version, seed, paths[-1][-1], accuracy(model, splits.test)))
-trials = pd.DataFrame(rows, columns=["ρ", "seed", "separation", "accuracy"])
-paths = pd.DataFrame(paths, columns=["ρ", "seed", "step", "D0", "D1", "separation"])
+    env, log = (
+        original.sample(seed).train.env,
+        torch.stack(logs["Colored MNIST", seed]),
+    )
+    slopes = torch.column_stack([log[:, env == e].mean(1) for e in (0, 1)])
+    for version, start in product(versions, range(8 * seed, 8 * seed + 8)):
+        split = adversary(torch.tensor([[0.0], [1.0]]), start, **versions[version])
+        for step, pair in enumerate(slopes):
+            separation = split(pair)[:, 0].diff().abs().item()
+            rows.append((version, seed, start, step, *pair.tolist(), separation))
+columns = ["ρ", "seed", "start", "step", "$D_0$", "$D_1$", "separation"]
+paths = pd.DataFrame(rows, columns=columns)
 
 # %% tags=["hide-input"]
-fig, axes = plt.subplots(1, 2, figsize=(6.5, 3))
-slopes = paths[paths["ρ"] == "fast"].rename(columns={"D0": "$D_0$", "D1": "$D_1$"})
-slopes = slopes.melt("step", ["$D_0$", "$D_1$"], var_name="slope")
-band = {
-    "errorbar": ("pi", 100),
-    "err_kws": {"alpha": 0.15, "linewidth": 0},
-    "x": "step",
-}
+fig, axes = plt.subplots(2, 2, figsize=(6.2, 4.8), sharex=True)
+own = paths[paths["seed"] == first_seed]
+both = own.drop_duplicates("step").melt("step", ["$D_0$", "$D_1$"], "slope")
 greys = ["#000000", "#888888"]
-sns.lineplot(slopes, y="value", hue="slope", palette=greys, ax=axes[0], **band)
-sns.lineplot(paths, y="separation", hue="ρ", style="ρ", ax=axes[1], **band)
-axes[0].axhline(0, color="#bbbbbb", linewidth=0.8, zorder=0)
-axes[0].set(ylabel="slope of the risk")
-axes[1].set(ylim=(-0.03, 1.03))
-for ax in axes:
-    ax.get_legend().set_title("")
+sns.lineplot(both, x="step", y="value", hue="slope", palette=greys, ax=axes[0, 0])
+sns.move_legend(axes[0, 0], "upper right", title=None, ncols=2, columnspacing=0.8)
+axes[0, 0].axhline(0, color="#bbbbbb", linewidth=0.8, zorder=0)
+axes[0, 0].set(title="The two slopes", ylabel="slope")
+each = {"units": "start", "estimator": None, "color": report.color("zin-gradient")}
+for ax, version in zip(axes.flat[1:], versions, strict=True):
+    sns.lineplot(own[own["ρ"] == version], x="step", y="separation", ax=ax, **each)
+    ax.set(title=f"ρ is {version}", ylim=(-0.03, 1.03))
 report.figure(
     fig,
-    "The warm-up. Left: while both slopes have one sign, one environment is the best split. "
-    "Right: the separation is 1 if ρ has found the true environments, and 0 if it treats them "
-    "alike. Bands span the seeds.",
-    alt="Two line charts over the steps of the warm-up: the slopes of the two environments' risks, "
-    "and how far three versions of ρ separate the environments.",
-    budget=budget,
-)
-true = here["irm"].to_frame("accuracy").assign(ρ="IRM's true split", separation=1)
-ended = pd.concat([trials, true]).groupby("ρ", sort=False)
-ended = ended.agg({"separation": "mean", "accuracy": ["mean", "min"]})
-ended.columns = ["Separation", "Accuracy", "Worst seed"]
-report.table(
-    ended.iloc[:, : 2 + (seeds > 1)],
-    "ZIN's final separation and test accuracy (%) on Colored MNIST when z is the environment, by "
-    "how ρ is trained.",
-    budget=budget,
-    digits=2,
+    "The first seed's warm-up, with a line for each start of ρ. The separation is 1 if ρ has found "
+    "the true environments, and 0 if it treats them alike.",
+    alt="Four line charts over the steps of the warm-up: the slopes of the two environments' risks, "
+    "and how far eight starts of a slow, a fast and a centred ρ separate the environments.",
     headline=True,
 )
-report.download(trials, "colored-mnist-rho", "Every seed's separation and accuracy.")
+
+# %% [markdown]
+# What does bad luck cost? For each version we take the start that ended with the least separation, and
+# train ZIN with it.
+
+# %%
+ends, rows = paths[paths["step"] == warmup - 1], []
+for (seed, version), starts in ends.groupby(["seed", "ρ"], sort=False):
+    splits = replace(original, z_noise=0).sample(seed)
+    start = int(starts.set_index("start")["separation"].idxmin())
+    split = adversary(splits.train.z, start, **versions[version])
+    model, _ = zin(splits.train, int(seed), split)
+    rows.append((version, seed, start, accuracy(model, splits.test)))
+trials = pd.DataFrame(rows, columns=["ρ", "seed", "start", "accuracy"])
+
+# %% tags=["hide-input"]
+separated = (ends["separation"] > 0.9).groupby(ends["ρ"], sort=False)
+ended = {
+    "Starts that separate": separated.agg(lambda s: f"{s.sum()} of {len(s)}"),
+    "Accuracy from the worst": trials.groupby("ρ", sort=False)["accuracy"].mean(),
+}
+report.table(
+    pd.DataFrame(ended),
+    "ZIN on Colored MNIST when z is the environment, by how ρ is trained: the starts that end "
+    "with a separation above 0.9, and the test accuracy (%) from each seed's least separated "
+    f"start. IRM scores {here['irm'].mean():.1f}.",
+    budget=budget,
+    digits=1,
+    headline=True,
+)
+report.download(
+    trials, "colored-mnist-rho", "Every seed's worst start and its accuracy."
+)
 
 # %% tags=["remove-input"]
 exact = trials.pivot(index="seed", columns="ρ", values="accuracy")
-if seeds == 1:
-    report.say(
-        "Without centring the outcome is a lottery, and one seed shows one ticket. The "
-        "[full protocol](../book/full-protocol.md) has the spread over seeds."
-    )
 irm_works = gains[0].value >= 25  # It is no feat to equal a method that fails.
 behind = [
     Estimate.of(here["irm"] - exact["fast and centred"]),
@@ -573,7 +601,7 @@ report.claim(
     "beyond/colored-mnist/centred-zin",
     statement="With centred slopes, the gradient ZIN comes within 5 points of IRM.",
     printed="As good as IRM when z is the environment, and nearly so with a little noise",
-    measured="ZIN less IRM: {:+.1f} points with z = e; with noise, {:+.1f} on Colored MNIST and "
+    measured="ZIN less IRM: {:+.1f} points with z = e and the worst start; with noise, {:+.1f} on Colored MNIST and "
     "{:+.1f} on the twin".format(*(-gap.value for gap in behind)),
     criterion="In all three, ZIN's mean is at most 5 points below IRM's",
     **vars(judge(behind, high=5).given(trained and z_noise <= 0.3 and irm_works)),
