@@ -12,7 +12,7 @@
 # Colored MNIST {cite:p}`arjovsky2019` is the field's standard test. A network must classify
 # handwritten digits, and their colour is a shortcut that works in training and fails afterwards.
 # Some methods pass this test without being told the environments. Yet
-# [the last chapter](impossibility.py) proved that no method can find the invariant features from
+# [the previous chapter](impossibility.py) proved that no method can find the invariant features from
 # pooled data alone. How can both be true?
 #
 # Because passing one test may be a lucky guess. This chapter builds a *twin* of Colored MNIST, with
@@ -55,8 +55,8 @@ from invlab.problems.colored_mnist import ColoredMNIST
 from invlab.report import diagrams, plots
 from invlab.report.evidence import Estimate, judge
 
-report.setup()
 torch.set_flush_denormal(True)  # Tiny weights count as zero, which is much faster.
+report.setup()
 
 # %% [markdown]
 # We draw both worlds once, and look at some of their images.
@@ -404,7 +404,7 @@ palette = {names[method]: report.color(method) for method in names}
 points["method"] = points["method"].map(names)
 look = {"hue": "method", "style": "method", "palette": palette, "s": 60, "alpha": 0.8}
 sns.scatterplot(points, x="x", y="y", ax=ax, **look)
-sns.move_legend(ax, "center right", title=None)
+sns.move_legend(ax, "center right", title=None, frameon=True, framealpha=1)
 ax.set(xlim=(0, 100), ylim=(0, 100))
 ax.set(xlabel="test accuracy on Colored MNIST (%)", ylabel="on the twin (%)")
 report.figure(
@@ -427,7 +427,7 @@ report.table(
     digits=1,
     headline=True,
 )
-report.download(runs, "colored-mnist", "Every seed's test accuracy in both worlds.")
+report.download(runs, "accuracy", "Every seed's test accuracy in both worlds.")
 
 # %% tags=["remove-input"]
 report.say(
@@ -496,13 +496,14 @@ report.claim(
 # in two ways.
 #
 # **A slow $\rho$ may not get there.** The ZIN authors' code moves $\rho$ at a learning rate of 0.001, for
-# thousands of steps. IRM's warm-up has 190. When $\rho$ is frozen, $v$ is still well short of $\frac12$, and
-# how far short depends on the luck of its random start.
+# thousands of steps. IRM's warm-up has 190. When $\rho$ is frozen, $v$ is still short of $\frac12$, and the
+# evidence counts only as $v^2$. Whether that is enough depends on the luck of $\rho$'s random start.
 #
 # **A fast $\rho$ may run the wrong way.** It can raise $P$ through $u$ as well as through $v$, and when
-# $|m| > |d|$, **putting every row in one environment is the maximum**. A young network is too timid
-# everywhere, so $m$ is large and negative early on, and the L2 term keeps it below zero. A fast $\rho$
-# follows it until its sigmoid saturates, and then has no gradient left with which to return.
+# $|m| > |d|$, **putting every row in one environment is the maximum**. That is how training begins: a
+# young network has yet to find its scale, so it is too timid everywhere, or overshoots everywhere. The L2
+# term also keeps $m$ below zero. A fast $\rho$ follows $m$ until its sigmoid saturates, and then has no
+# gradient left with which to return.
 #
 # The cure is to subtract the mean slope before $\rho$ sees the slopes. For $\rho$, then, $m = 0$ and
 # $P = 2(vd)^2$: it can gain only by telling the environments apart, and so it is safe to make it fast.
@@ -521,10 +522,8 @@ versions = {
 }
 rows = []
 for seed in repeats:
-    env, log = (
-        original.sample(seed).train.env,
-        torch.stack(logs["Colored MNIST", seed]),
-    )
+    env = original.sample(seed).train.env
+    log = torch.stack(logs["Colored MNIST", seed])
     slopes = torch.column_stack([log[:, env == e].mean(1) for e in (0, 1)])
     for version, start in product(versions, range(8 * seed, 8 * seed + 8)):
         split = adversary(torch.tensor([[0.0], [1.0]]), start, **versions[version])
@@ -549,8 +548,9 @@ for ax, version in zip(axes.flat[1:], versions, strict=True):
     ax.set(title=f"ρ is {version}", ylim=(-0.03, 1.03))
 report.figure(
     fig,
-    "The first seed's warm-up, with a line for each start of ρ. The separation is 1 if ρ has found "
-    "the true environments, and 0 if it treats them alike.",
+    "Without centring, where ρ ends can depend on where it starts. This is the first seed's warm-up, "
+    "with a line for each start. The separation is 1 if ρ has found the true environments, and 0 if "
+    "it treats them alike.",
     alt="Four line charts over the steps of the warm-up: the slopes of the two environments' risks, "
     "and how far eight starts of a slow, a fast and a centred ρ separate the environments.",
     headline=True,
@@ -571,23 +571,23 @@ for (seed, version), starts in ends.groupby(["seed", "ρ"], sort=False):
 trials = pd.DataFrame(rows, columns=["ρ", "seed", "start", "accuracy"])
 
 # %% tags=["hide-input"]
-separated = (ends["separation"] > 0.9).groupby(ends["ρ"], sort=False)
+separations = ends.groupby("ρ", sort=False)["separation"]
 ended = {
-    "Starts that separate": separated.agg(lambda s: f"{s.sum()} of {len(s)}"),
-    "Accuracy from the worst": trials.groupby("ρ", sort=False)["accuracy"].mean(),
+    "Separation": separations.agg(lambda s: f"{s.min():.2f} to {s.max():.2f}"),
+    "Accuracy from the worst start": trials.groupby("ρ", sort=False)[
+        "accuracy"
+    ].mean(),
 }
 report.table(
     pd.DataFrame(ended),
-    "ZIN on Colored MNIST when z is the environment, by how ρ is trained: the starts that end "
-    "with a separation above 0.9, and the test accuracy (%) from each seed's least separated "
+    "ZIN on Colored MNIST when z is the environment, by how ρ is trained: the range of the "
+    "final separations, and the test accuracy (%) from each seed's least separated "
     f"start. IRM scores {here['irm'].mean():.1f}.",
     budget=budget,
     digits=1,
     headline=True,
 )
-report.download(
-    trials, "colored-mnist-rho", "Every seed's worst start and its accuracy."
-)
+report.download(trials, "starts", "Every seed's worst start and its accuracy.")
 
 # %% tags=["remove-input"]
 exact = trials.pivot(index="seed", columns="ρ", values="accuracy")
@@ -693,7 +693,7 @@ report.figure(
     budget=budget,
     headline=True,
 )
-report.download(sizes, "colored-mnist-images", "Every seed's accuracy at each size.")
+report.download(sizes, "sizes", "Every seed's accuracy at each size.")
 
 # %% tags=["remove-input"]
 curve = sizes.groupby(["method", "images"])["accuracy"].mean()
@@ -712,17 +712,19 @@ report.say(
 # No validation set can choose settings for this problem. Held-out training rows reward the colour, and
 # so they select ERM. Someone has to look at the test accuracy, and it matters who did.
 #
-# | Setting | Default | Where it comes from |
-# |---|---|---|
-# | $\lambda$, $c$, the warm-up's share | 91,257; 0.0011; 38% | The IRM authors' code. They took the best of 50 random trials, **with the test accuracy in view** |
-# | Width, steps, learning rate | 32; 140; 0.005 | Ours, for speed; theirs are 390, 501 and 0.00049. We tried about ten settings of IRM on seeds 100 to 103, **with the test accuracy in view** |
-# | $\rho$'s network | 16 hidden units | The ZIN authors' code |
-# | $\rho$'s learning rate | 0.02, for 190 steps | Ours. We tried 0.001, 0.02 and 0.1 on seed 101, and saw the test accuracies. With centring, the last two both found the environments |
-# | Noise on $z$ | 0.3 | Ours, not tuned. It puts one row in twenty nearer to the wrong environment |
+# - **$\lambda$ = 91,257, $c$ = 0.0011, and a warm-up of 38% of the steps** are the IRM authors'. They
+#   took the best of 50 random trials, with the test accuracy in view.
+# - **The default width, steps and learning rate** are ours, for speed; theirs are 390, 501 and 0.00049. We
+#   tried about ten settings of IRM on seeds 100 to 104, also with the test accuracy in view.
+# - **$\rho$'s 16 hidden units** are from the ZIN authors' code.
+# - **$\rho$'s learning rate of 0.02** is ours. We tried 0.001, 0.02 and 0.1 on seed 101, and saw the test
+#   accuracies. With centring, the last two both found the environments.
+# - **The default noise on $z$** was not tuned. It puts one row in twenty nearer to the wrong environment.
 #
-# By default the page reports other seeds, from 0. The criteria were fixed before these ran, but
-# after we had seen the earlier ones. All methods share IRM's settings, as in the ZIN authors' script for the
-# twin; the published ERM and oracle had settings of their own.
+# By default the page reports other seeds, from 0. The criteria were fixed before those ran, but after we
+# had seen the earlier ones. The rule of taking $\rho$'s worst start came after a first run of seed 0. All
+# methods share IRM's settings, as in the ZIN authors' script for the twin; the published ERM and oracle had
+# settings of their own.
 #
 # The problem `colored-mnist` carries the IRM authors' own network and settings, so one sweep runs their
 # protocol. A fit takes over a minute on one core, so only the [full protocol](../book/full-protocol.md) of
@@ -752,7 +754,7 @@ if published_seeds:
         digits=1,
         headline=True,
     )
-    report.download(published, "colored-mnist-published", "The rows of that sweep.")
+    report.download(published, "published", "The rows of that sweep.")
 
 # %% [markdown]
 # To run it on the authors' 50,000 images too:
