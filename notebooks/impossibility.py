@@ -649,7 +649,9 @@ report.claim(
 # choose correctly. The theorem says that the *assumption* is then doing the work, and that the
 # pooled data cannot vouch for it.
 #
-# The alternative is to observe something more, which is [ZIN's own proposal](identifiability.py).
+# [The next chapter](colored-mnist.py) shows this happening. It builds Example 1 out of images, and
+# gives both worlds to methods that infer environments. After that we turn to the alternative,
+# [ZIN's own proposal](identifiability.py), which is to observe something more.
 #
 # ## Exercises
 #
