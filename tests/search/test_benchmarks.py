@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from invlab.engine import Dataset, Glorot
-from invlab.methods import ERM, IRM, GradientZIN
+from invlab.methods import ERM, IRM, CollapseWarning, GradientZIN
 from invlab.problems.benchmark import Given
 from invlab.problems.houses import HousePrices
 from invlab.problems.time_space import TIME, Time
@@ -123,6 +123,13 @@ def test_every_setting_of_a_problem_or_method_keeps_searches_apart():
     assert (
         len(table.drop_duplicates(["problem.p_inv", "method.k", "method.lam"])) == len(table) == 6
     )
+
+
+def test_a_fit_with_one_environment_says_so_in_its_row():
+    problem = Given(train=Time(samples=30).train().pooled(), test=Time().test(samples=30))
+    with pytest.warns(CollapseWarning):
+        rows = sweep(problem, ["erm", "irm"], search="published", seeds=2, **SMALL)
+    assert summary(rows)["collapsed"].tolist() == [0, 2]
 
 
 def test_searches_that_chose_differently_are_not_averaged():

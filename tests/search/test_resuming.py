@@ -76,6 +76,11 @@ def test_every_setting_is_in_the_key(change):
     assert sweep(*REQUEST, **SMALL | change).equals(sweep(*REQUEST, **SMALL | change, cache=False))
 
 
+def test_a_sweep_that_records_many_steps_comes_back_from_the_cache():
+    options = SMALL | {"steps": 300, "record": range(300), "seeds": 1}
+    assert sweep("example3", "erm", **options).equals(sweep("example3", "erm", **options))
+
+
 def test_writers_and_readers_can_share_an_entry():
     content = np.arange(50_000.0).tobytes()
 

@@ -34,7 +34,17 @@ def test_one_row_per_run_in_the_order_asked(rows):
     assert list(rows.columns) == [
         *("problem", "method", "trial", "seed", "lr", "decay", "lam"),
         *("train_error", "validation_error", "test_error", "spurious_weight", "failed", "selected"),
-        *("rerun", "n_envs", "dim_inv", "dim_spu", "samples", "steps", "search", "model"),
+        *(
+            "rerun",
+            "collapsed",
+            "n_envs",
+            "dim_inv",
+            "dim_spu",
+            "samples",
+            "steps",
+            "search",
+            "model",
+        ),
         "selection",
     ]
     asked = [["example3", "example1-scrambled"], ["irmv1", "erm"], range(6), range(2)]

@@ -129,9 +129,7 @@ class LinearStatistics(Statistics):
         if penalty is None or not penalty.requires_grad:
             return total
         read = {k: v for k, v in vars(self).items() if k in ("weights", "risk", "gradient")}
-        found = torch.autograd.grad(
-            penalty, list(read.values()), torch.ones_like(penalty), True, allow_unused=True
-        )
+        found = torch.autograd.grad(penalty.sum(), [*read.values()], None, True, allow_unused=True)
         slopes = {name: slope for name, slope in zip(read, found, strict=True) if slope is not None}
         if "weights" in slopes:
             total += slopes["weights"]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 RUN = ("problem", "method", "trial", "seed")
 ERRORS = ("train_error", "validation_error", "leave_one_out_error")
 """What can be measured without the test rows."""
-FLAGS = ("failed", "selected", "rerun")
+FLAGS = ("failed", "selected", "rerun", "collapsed")
 SIZES = ("n_envs", "dim_inv", "dim_spu", "samples")
 SETTINGS = (*SIZES, "steps", "search", "model", "selection")
 SELECTIONS = {

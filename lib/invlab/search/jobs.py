@@ -81,9 +81,10 @@ class Job:
         # A problem that overrides `sample` need not mark the rows itself.
         return replace(splits, train=replace(splits.train, oracle=True))
 
-    def settings(self, search: str) -> dict[str, Any]:
+    def columns(self, search: str = "") -> dict[str, Any]:
         """The columns that tell this job's rows from those of any other."""
-        found = {name: getattr(self.problem, name, None) for name in columns.SIZES}
+        found: dict[str, Any] = dict(zip(("problem", "method"), self.labels, strict=True))
+        found |= {name: getattr(self.problem, name, None) for name in columns.SIZES}
         found |= {"n_envs": self.shape.n_envs, "steps": self.steps, "search": search}
         found |= {"model": model_name(self.model), "selection": self.selection}
         # The others have a column already, or are part of the label.

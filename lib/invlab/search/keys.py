@@ -62,7 +62,7 @@ def _learner(job: Job) -> str:
         SOURCE, _VERSIONS, repr((job.steps, job.device, job.record, job.pooled, leaves_out))
     )
     # A problem's settings can reach its measures without showing in its rows.
-    own = {name: v for name, v in job.settings("").items() if name.startswith("problem.")}
+    own = {name: v for name, v in job.columns().items() if name.startswith("problem.")}
     settings = digest(settings, repr(own), job.problem.measures.__qualname__)
     if _is_ours(job):
         return digest(settings, repr((job.method, job.model)))

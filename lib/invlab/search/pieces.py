@@ -4,7 +4,7 @@ The cut depends on the request alone, so the rows do not depend on how many work
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from invlab.engine import Dataset, Predictor
 from invlab.methods import Method
+from invlab.methods.collapse import Checked
 from invlab.problems.benchmark import Splits
 from invlab.search import columns
 from invlab.search.jobs import Job
@@ -50,14 +51,13 @@ class Piece:
     def hyperparameters(self) -> dict[str, list[float]]:
         return {name: getattr(self.method, name) for name in self.method.hyperparameters()}
 
-    def rows(self, measured: np.ndarray) -> Iterator[tuple[Job, pd.DataFrame]]:
-        """The result of calling this piece, as rows of the sweep for each of its jobs."""
+    def rows(self, measured: np.ndarray, places: Mapping[Job, int]) -> pd.DataFrame:
+        """The result of calling this piece, as rows of the sweep, indexed by their job's place."""
         per_trial = {"trial": self.trials, **self.hyperparameters}
         rows = pd.DataFrame({k: np.tile(v, len(self.draws)) for k, v in per_trial.items()})
-        rows.insert(1, "seed", np.repeat([seed for _, seed in self.draws], len(self.trials)))
-        rows = rows.join(pd.DataFrame(measured))
-        for job in dict.fromkeys(job for job, _ in self.draws):
-            yield job, rows[np.repeat([other is job for other, _ in self.draws], len(self.trials))]
+        rows["seed"] = np.repeat([seed for _, seed in self.draws], len(self.trials))
+        index = np.repeat([places[job] for job, _ in self.draws], len(self.trials))
+        return rows.join(pd.DataFrame(measured)).set_axis(index)
 
     def __call__(self) -> np.ndarray:
         """A record of named measures for each model, draw by draw, with NaN where it diverged."""
@@ -90,6 +90,9 @@ class Piece:
                 f"{problem.name} must measure test_error, and start its other measures' names "
                 f"with test_. It gave {', '.join(found)}."
             )
+        found["collapsed"] = torch.zeros(fit.trials)
+        if isinstance(own, Checked):
+            found["collapsed"] = (own.one_environment | own.collapsed_scores)[0]
         for step, past in fit.history.items():
             then = problem.measures(past.on(s), splits)
             found |= {f"{name}@{step}": then[name] for name in columns.measures(then)}

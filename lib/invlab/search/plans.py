@@ -53,7 +53,7 @@ def plan(
                 steps=steps or problem.protocol.steps,
                 **shared,
             )
-            first = jobs.setdefault(repr((job.labels, job.settings(""))), job)
+            first = jobs.setdefault(repr(job.columns()), job)
             if (first.problem, first.method) != (job.problem, job.method):
                 label = job.labels[first.problem == job.problem]
                 raise ValueError(f"Two entries are called {label!r}. Name them in a dictionary.")

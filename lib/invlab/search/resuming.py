@@ -20,7 +20,12 @@ def compute(
         cache.put("writable", b"")  # To fail before the work, and not after it.
     names = keys.keys(pieces) if cache else []
     stored = {i: cache.get(key) for i, key in enumerate(names) if cache}
-    results = {i: np.load(io.BytesIO(content)) for i, content in stored.items() if content}
+    # The header names every measure at every recorded step, so it can be long.
+    results = {
+        i: np.load(io.BytesIO(content), max_header_size=len(content))
+        for i, content in stored.items()
+        if content
+    }
     missing = {i: piece for i, piece in enumerate(pieces) if i not in results}
     bar = tqdm(
         total=sum(piece.models for piece in pieces),

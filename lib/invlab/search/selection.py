@@ -51,7 +51,7 @@ def summary(rows: pd.DataFrame) -> pd.DataFrame:
     Returns:
         A row for each search: its trial and hyperparameters, each measure's mean, its population
         standard deviation (as `test_error_sd`), the number of `seeds` and of `failed` runs, and
-        the `selection` rule.
+        the `selection` rule. If any run `collapsed`, also how many of the reported ones did.
     """
     names, rows = _names(rows), rows.set_axis(_runs(rows))
     drawn, chosen = ["trial", *columns.hyperparameters(rows)], _chosen(rows).groupby(level=0)
@@ -66,6 +66,8 @@ def summary(rows: pd.DataFrame) -> pd.DataFrame:
             table[f"{name}_sd"] = chosen[name].std(ddof=0)[whole]
     table["seeds"] = chosen.size()
     table["failed"] = rows["failed"].groupby(level=0).sum()
+    if _flag(rows, "collapsed").any():
+        table["collapsed"] = chosen["collapsed"].sum()
     if "selection" in rows:
         table["selection"] = first["selection"]
     return table.astype({"trial": "Int64", "seeds": "Int64"}).reset_index(drop=True)

@@ -1,9 +1,7 @@
 """Every method on every problem, over random trials and data seeds."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -131,30 +129,24 @@ def sweep(
     for job in todo:
         _check(job, trials, total, scheduler is None)
 
-    def run(pieces: list[Piece]) -> dict[Job, pd.DataFrame]:
+    def run(pieces: list[Piece]) -> pd.DataFrame:
+        """The pieces' rows, indexed by their job's place in `todo`."""
         need = max(piece.job.memory(len(piece.draws), piece.models) for piece in pieces)
         room = memory.available() // (need + _WORKER_MEMORY)
         workers = max(1, min(jobs if device == "cpu" else 1, room))
         results = compute(pieces, workers, scheduler, Cache("sweeps") if cache else None, progress)
-        parts = defaultdict(list)
-        for i, piece in enumerate(pieces):
-            for job, rows in piece.rows(results[i]):
-                parts[job].append(rows)
-        return {
-            job: _labelled(job, pd.concat(rows, ignore_index=True), search_name)
-            for job, rows in parts.items()
-        }
+        rows = pd.concat(piece.rows(results[i], places) for i, piece in enumerate(pieces))
+        return _flagged(rows.join(about))
 
-    found = run(list(cut(todo, search, seeds, range(trials))))
-    found = {job: selection.select(found[job], columns.SELECTIONS[select]) for job in todo}
-    again = {job: _again(job, rows, search, rerun) for job, rows in found.items() if rerun}
-    fresh = run(pieces) if (pieces := [p for some in again.values() for p in some]) else {}
-    tables = []
-    for job, rows in found.items():
-        tables.append(rows)
-        for other in {piece.job for piece in again.get(job, [])}:
-            tables.append(fresh[other].assign(selected=True, rerun=True, selection=select))
-    rows = _ordered(pd.concat(tables, ignore_index=True))
+    places = {job: place for place, job in enumerate(todo)}
+    about = pd.DataFrame(job.columns(search_name) for job in todo)
+    rows = run(list(cut(todo, search, seeds, range(trials)))).assign(rerun=False)
+    rows = selection.select(rows, columns.SELECTIONS[select])
+    if rerun and rows["selected"].any():
+        best = rows.loc[rows["selected"], "trial"].groupby(level=0).first()
+        again = [p for place, t in best.items() for p in cut([todo[place]], search, rerun, [t])]
+        rows = pd.concat([rows, run(again).assign(rerun=True, selected=True)])
+    rows = _ordered(rows)
     if out is not None:
         request = {**sizes, "settings": settings, "model": model, "steps": steps, "trials": trials}
         request |= {"seeds": seeds, "search": search_name if search_name in SEARCHES else search}
@@ -192,27 +184,20 @@ def _check(job: Job, trials: int, total: int, here: bool) -> None:
         memory.require(job.memory(1, 1) + 32 * total * (2 * len(job.record) + 20))
 
 
-def _again(job: Job, rows: pd.DataFrame, search: Search, seeds: Sequence[int]) -> list[Piece]:
-    """The pieces that train the job's selected trial, if it has one, on other seeds."""
-    chosen = rows.loc[rows["selected"], "trial"].unique().tolist()
-    # Nothing is selected again, so no environment need be left out.
-    return (
-        list(cut([replace(job, selection="validation")], search, seeds, chosen)) if chosen else []
-    )
-
-
-def _labelled(job: Job, rows: pd.DataFrame, search: str) -> pd.DataFrame:
-    labels = dict(zip(columns.RUN, job.labels, strict=False))
-    flags = {"failed": rows["train_error"].isna(), "selected": False, "rerun": False}
-    absent = {
-        name: float("nan") for name in ("validation_error", "spurious_weight") if name not in rows
+def _flagged(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows with their flags, and with the columns that every sweep has, if only empty."""
+    always = {
+        name: rows.get(name, float("nan")) for name in ("validation_error", "spurious_weight")
     }
-    added = pd.DataFrame(labels | flags | absent | job.settings(search), index=rows.index)
-    return pd.concat([rows, added], axis=1).sort_values(["trial", "seed"])
+    flags = {"failed": rows["train_error"].isna(), "collapsed": rows["collapsed"] == 1}
+    return rows.assign(**always, **flags)
 
 
 def _ordered(rows: pd.DataFrame) -> pd.DataFrame:
-    errors, measures = [name for name in columns.ERRORS if name in rows], columns.measures(rows)
-    final = sorted(measures, key=lambda name: "@" in name)
-    first = [*columns.RUN, *columns.hyperparameters(rows), *errors, *final]
+    rows = rows.rename_axis("job.").sort_values(
+        ["job.", "rerun", "trial", "seed"], ignore_index=True
+    )
+    errors = [name for name in columns.ERRORS if name in rows]
+    measures = sorted(columns.measures(rows), key=lambda name: "@" in name)
+    first = [*columns.RUN, *columns.hyperparameters(rows), *errors, *measures]
     return rows[[*first, *columns.FLAGS, *columns.settings(rows)]]

@@ -146,7 +146,7 @@ class LogisticRisks(LinearRisks):
         self._counts = rows.counts.numpy()
         # Empty until a Hessian is asked for, so that other methods do not pay for filling it.
         self._kept = rows.x.new_empty(0).numpy()
-        self._kept_at = self._kept
+        self._kept_at = b""
 
     def values(self, weights: Tensor) -> Tensor:
         return self._run(_VALUE, weights[None]).squeeze(1)
@@ -157,7 +157,7 @@ class LogisticRisks(LinearRisks):
         return self._run(_GRADIENT, weights[None])
 
     def hessian_products(self, weights: Tensor, vectors: Tensor) -> Tensor:
-        if not np.array_equal(self._kept_at, weights.numpy(), equal_nan=True):
+        if self._kept_at != weights.numpy().tobytes():
             self._make_room(weights)
             self._run(_GRADIENT, weights[None])
         return self._run(_HESSIAN, vectors)
@@ -166,7 +166,7 @@ class LogisticRisks(LinearRisks):
         size = len(self._tiles) * WIDTH * weights.shape[1] // len(self._counts)
         if len(self._kept) < size:
             self._kept = weights.new_empty(size).numpy()
-        self._kept_at = weights.numpy().copy()
+        self._kept_at = weights.numpy().tobytes()
 
     def _run(self, what: int, given: Tensor) -> Tensor:
         arrays = (self._starts, self._counts, given.contiguous().numpy(), self._kept, self._scratch)

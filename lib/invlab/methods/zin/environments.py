@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
-from sklearn.tree import DecisionTreeRegressor
 
 from invlab.methods.zin.sample import Sample, standardised
 
@@ -20,7 +20,7 @@ class Environments:
     """A tree that cuts z into pieces, and the environment that each of its leaves belongs to."""
 
     edges: np.ndarray
-    tree: DecisionTreeRegressor
+    tree: Any
     of_node: np.ndarray
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
@@ -55,6 +55,9 @@ def infer_environments(sample: Sample, k: int, rng: np.random.Generator) -> Envi
     edges = np.quantile(sample.z, np.arange(1, _CUTS) / _CUTS, axis=0, method="lower").T
     cells, cell = np.unique(_binned(edges, sample.z), axis=0, return_inverse=True)
     mass, means = _means(signs, w, cell.ravel())
+    # Imported here, so that no other method waits for scikit-learn.
+    from sklearn.tree import DecisionTreeRegressor
+
     tree = DecisionTreeRegressor(
         max_leaf_nodes=_CUTS,
         min_weight_fraction_leaf=max(0.01, _SMALLEST / sample.size),
