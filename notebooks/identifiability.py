@@ -329,7 +329,8 @@ report.table(
 # *assumptions* on the model bridge the gap, and they stand for all of the paper's later results.
 #
 # **Assumption 1: the predictors are rich enough.**
-# : For every mask, some predictor is within $\epsilon$ of the least risk.
+# : For every mask, some predictor is within $\epsilon$ of the least risk. The paper assumes this
+#   for every $\epsilon > 0$; the proof uses it for just one.
 #
 # **Assumption 2: stable features stay stable together.**
 # : A partition that gains nothing on $S$, and nothing on $T$, gains nothing on $S \cup T$.
@@ -803,8 +804,8 @@ report.figure(
 # $$\Pr(Y = 1 \mid x) = (1 + 4x_1 + 4x_2)/10,$$
 #
 # with an effect $X_3$ as in Example 1. Alone, $X_1$ has a penalty, because $Z$ hints at the missing
-# cause. Adding $X_2$ removes it. The paper says nothing about this ordinary model. The primed
-# hypotheses cover it.
+# cause. Adding $X_2$ removes it. The paper's theorem does not cover this ordinary model, but the
+# primed hypotheses do.
 #
 # **Assumption 4: a redundant cause.** Let $X_1$ and $X_2$ be fair bits, $X_3 = X_1 \oplus X_2$, and
 #

@@ -16,7 +16,7 @@
 # {cite:t}`lin2022`, the ZIN paper, show that in general it cannot. The trouble is not a shortage of
 # rows or of computing power. **Two worlds can disagree about which feature is invariant, and still
 # produce exactly the same pooled data.** We will build such a pair by hand, see what it costs a
-# learner, and then prove that every data set has a twin of this kind.
+# learner, and then prove that such twins exist in general.
 #
 # The first two parameters describe a world of your choice, and start at the paper's values. The
 # verdict on the paper's example always uses the paper's.
@@ -647,7 +647,8 @@ report.claim(
 # natural than the first: ours needed a root finder, where the original was two linear equations. A
 # method that assumes linear mechanisms, or that the spurious feature is the stronger one, may well
 # choose correctly. The theorem says that the *assumption* is then doing the work, and that the
-# pooled data cannot vouch for it.
+# pooled data cannot vouch for it. The paper makes this point too: it calls such an assumption an
+# *inductive bias*, and asks that every method state its own.
 #
 # [The next chapter](colored-mnist.py) shows this happening. It builds Example 1 out of images, and
 # gives both worlds to methods that infer environments. After that we turn to the alternative,

@@ -297,7 +297,8 @@ report.say(
 # $$ (eq-mask-probabilities-gradient)
 # ```
 #
-# The second form is ours, and the rest of the chapter is read off it. Both of its averages are
+# The second form extends the paper's equation (14), which is its spurious component at
+# $w_\text{spu} = 0$. The rest of the chapter is read off it. Both of its averages are
 # positive numbers. The first term points along the centre $c_e$, and is large while the model is
 # often wrong. The second points along $w$, so descent shrinks the weights: a large weight also
 # magnifies the noise.
@@ -693,12 +694,13 @@ report.claim(
 # ## From one step to the whole run
 #
 # The paper concludes that with enough environments, AND-mask converges to an invariant solution.
-# That is right, but there is [a step to fill in](#erratum-convergence). Its two theorems concern a
-# single vote, and training holds hundreds. If each were a fresh toss of the coins, the spurious
-# weight would get through sooner or later.
+# That is right, and [the reason is worth spelling out](#erratum-convergence). Its two theorems are
+# stated for a single vote, and training holds hundreds. If each were a fresh toss of the coins, the
+# spurious weight would get through sooner or later.
 #
-# With population gradients, as in the paper's proofs, they are not fresh. Each environment votes
-# with the sign of its $\mu_e$, and that coin was tossed only once, when the environment was made.
+# With population gradients they are not fresh, as the paper's equation (15) shows. Each environment
+# votes with the sign of its $\mu_e$, and that coin was tossed only once, when the environment was
+# made.
 #
 # ```{prf:theorem} One vote settles the run
 # :label: mask-probabilities-convergence
@@ -949,8 +951,8 @@ report.claim(
 
 # %% [markdown]
 # All of this rests on the $\mu_e$ being as often negative as positive. A shortcut that points the
-# same way in every environment, as [grass does for cows](spurious-correlations.py), wins the vote
-# however many environments there are. And we have followed a single spurious feature. [The next
+# same way in every environment, as [grass does for cows](spurious-correlations.py), wins the first
+# vote however many large environments there are. And we have followed a single spurious feature. [The next
 # chapter](sign-consistency.py) asks what happens when several of them each get a chance.
 #
 # ## Exercises

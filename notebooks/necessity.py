@@ -294,8 +294,8 @@ report.claim(
 # label is more common at some values of $Z$, then a specialist with no features at all can beat the
 # shared predictor, just by knowing its group's frequency. No assumption forbids that, and the
 # paper's Corollary 1 even takes $Z = Y$. In fairness, its Section 5.4 has in mind a $Z$ that says
-# little or nothing about $Y$, and in its Example 1 and its synthetic experiments the two are
-# independent. There the repair applies.
+# little or nothing about $Y$, and the time and the place of its synthetic experiments are
+# independent of the label. There the repair applies.
 #
 # ### A counterexample
 #

@@ -412,8 +412,8 @@ without, penalised = VREx(beta=[0, 1000]).fit(same, steps=steps).error(test)[0]
 report.say(
     f"Its test error is {penalised:.2f}, against {without:.2f} without the penalty and "
     f"{shape_error:.2f} for the shape alone. The two risks of any model now differ only by sampling "
-    "noise, so whatever the penalty does is an accident of the sample. A feature can be recognised as "
-    "spurious only if it *changes* between the training environments."
+    "noise, so whatever the penalty does is an accident of the sample. Comparing the training "
+    "environments can expose a spurious feature only if it *changes* between them."
 )
 
 # %% [markdown]

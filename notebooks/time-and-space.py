@@ -108,8 +108,8 @@ report.figure(
 # :nonumber:
 #
 # The accuracy of any fixed classifier is $p_\text{spu} A + (1 - p_\text{spu}) B$, for constants $A$
-# and $B$ between 0 and 1. Its worst accuracy over a set of $p_\text{spu}$ with values on both sides
-# of $1/2$ is at most the *invariant ceiling*
+# and $B$ between 0 and 1. If $p_\text{inv} > 1/2$, its worst accuracy over a set of $p_\text{spu}$
+# with values on both sides of $1/2$ is at most the *invariant ceiling*
 #
 # $$p_\text{inv}\,\Phi_\mathcal{N}(\sqrt5) + (1 - p_\text{inv})\,\Phi_\mathcal{N}(-\sqrt5).$$
 #
@@ -411,7 +411,8 @@ right.set(xlabel="r₁", ylabel="r₂", title="0.999 below, 0.7 above")
 fig.colorbar(image, label="ρ(r), first seed")
 report.figure(
     fig,
-    "The paper's Figure 1: a row's share ρ in one of the two environments of ZIN (authors' code). "
+    "Our version of the paper's Figure 1: a row's share ρ in one of the two environments of "
+    "ZIN (authors' code). "
     "The titles give the spurious correlation. Dotted lines are the true boundaries, which the method "
     "is not told. In space, two environments suffice if it merges the quarters that are alike.",
     alt="Left: curves that rise from 0 to 1 around time one half. Right: a square whose lower half is "
@@ -671,7 +672,8 @@ report.claim(
 )
 
 # %% [markdown]
-# How could inferred environments beat the true ones? Two quarters with the same $p_\text{spu}$ differ only by
+# How could inferred environments beat the true ones? The paper suspects the duplicates among the four, and
+# here is one way in which they could do harm. Two quarters with the same $p_\text{spu}$ differ only by
 # sampling noise. At so large a $\lambda$, IRM must bend the classifier to remove that difference too, and
 # the longer it trains the more it bends. ZIN's two environments ask for less.
 #
@@ -686,13 +688,15 @@ caveat = (
     f"and this run took {steps:,}."
 )
 report.say(
-    f"""**EIIL** separates the rows that the model gets right from those that it gets wrong. That split
-looks at the label, and no useful feature is invariant across it ([Corollary 1](necessity.py)). So
-nothing steers EIIL towards the invariant features. Over the twelve settings, the paper prints mean accuracies from
+    f"""**EIIL** separates the rows that the model gets right from those that it gets wrong. If the model
+read only the spurious features, that would be a good split: it would expose them, and leave the invariant
+ones stable. But a model that reads the invariant features too is wrong more often where they mislead,
+so the split can make them look unstable as well. The paper suggests this as the cause of EIIL's failures, and its
+[Corollary 1](necessity.py) says that a free share for each row forfeits ZIN's guarantee. Over the twelve settings, the paper prints mean accuracies from
 {paper.min():.0f}% to {paper.max():.0f}%, and EIIL (joint) gives {joint.min():.0f}% to
 {joint.max():.0f}%.{caveat * (steps != 10_000)}
 
-**HRM** is printed at chance in every setting. It was published for regression, so the
+**HRM** is printed at chance in every setting. The version that we implement is a regression method, so the
 classifier here is our adaptation, and we record no verdict on it. Ours drops all five spurious
 features in {clean.sum() or "none"} of its {len(clean)} runs."""
 )
