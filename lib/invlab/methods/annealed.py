@@ -17,9 +17,12 @@ class Annealed(Method):
 
     The defaults are the authors' for 10,000 steps: their L2 term 0.001·‖w‖² is a `decay` of 0.002.
 
-    `convention="irm"` follows the code of Arjovsky et al. (2019) instead. Over K environments,
-    their penalty is K times as large. It has weight 1 during the warm-up, and afterwards the loss
-    is divided by λ.
+    Args:
+        lam: λ, the weight of the penalty.
+        warmup: The fraction of the steps before the penalty starts.
+        convention: `"zin"`, or `"irm"` to follow the code of Arjovsky et al. (2019). Over K
+            environments, their penalty is K times as large. It has weight 1 during the warm-up, and
+            afterwards the loss is divided by λ.
     """
 
     steps = 10_000
@@ -36,7 +39,14 @@ class Annealed(Method):
             raise ValueError(f"No convention {self.convention!r}. Choose from: zin, irm.")
 
     def strength(self, progress: float) -> Tensor:
-        """λ, once the warm-up is over and this fraction of the steps has been taken."""
+        """The penalty's weight, once the warm-up is over.
+
+        Args:
+            progress: The fraction of the steps taken.
+
+        Returns:
+            λ for each model, (B,).
+        """
         return self.lam
 
     def anneal(
@@ -46,7 +56,18 @@ class Annealed(Method):
         steps: int,
         record: Sequence[int],
     ) -> Predictor:
-        """Follow `gradient(stats, penalised)`: the risk's, with λ·penalty's once penalised."""
+        """Train on this schedule.
+
+        Args:
+            batch: The models and their data.
+            gradient: `gradient(stats, penalised)` gives the risk's, with λ·penalty's once
+                penalised.
+            steps: How many steps to take.
+            record: The steps at which to keep the models.
+
+        Returns:
+            The trained models.
+        """
 
         def direction(stats: Statistics) -> Tensor:
             penalised = stats.progress >= self.warmup
@@ -82,7 +103,16 @@ class IRM(Annealed):
         return checked(self, self.descend(batch, steps, record), batch, alone, cause)
 
     def descend(self, batch: Batch, steps: int, record: Sequence[int]) -> Predictor:
-        """Train on the batch's environments."""
+        """Train on the batch's environments.
+
+        Args:
+            batch: The models and their data.
+            steps: How many steps to take.
+            record: The steps at which to keep the models.
+
+        Returns:
+            The trained models, not yet checked for collapse.
+        """
 
         def gradient(stats: Statistics, penalised: bool) -> Tensor:
             if penalised:

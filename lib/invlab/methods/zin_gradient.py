@@ -21,8 +21,12 @@ class Adversarial(Annealed):
     As in the authors' code, a mini-batch's own square stands for that of all the rows.
 
     When every environment would scale the scores the same way, as under a strong L2 term, the
-    largest penalty comes from putting all the rows together. With `centred`, ρ ascends the penalty
-    of ℓ′·f less its mean, and so can gain only from differences between environments.
+    largest penalty comes from putting all the rows together.
+
+    Args:
+        partition_lr: The learning rate of ρ.
+        centred: Whether ρ ascends the penalty of ℓ′·f less its mean, and so can gain only from
+            differences between environments.
     """
 
     partition_lr: Hyper = hyper(0.001)
@@ -31,10 +35,17 @@ class Adversarial(Annealed):
     def contest(
         self, batch: Batch, rho: Callable[[Rows], Tensor], weights: Tensor, *, freeze: bool
     ) -> Callable[[Statistics, bool], Tensor]:
-        """The `gradient` for `anneal`. Each call also moves the `weights` of `rho`.
+        """Set ρ against the predictor.
 
-        `rho` gives (B, K, n) for the step's rows, or (B, 1, n) for the first of two environments.
-        With `freeze`, it stops when the warm-up ends.
+        Args:
+            batch: The models and their data.
+            rho: Gives (B, K, n) for the step's rows, or (B, 1, n) for the first of two
+                environments.
+            weights: Those of `rho`.
+            freeze: Whether `rho` stops learning when the warm-up ends.
+
+        Returns:
+            The `gradient` for `anneal`. Each call also moves the `weights`.
         """
         adversary = Adam(weights, self.partition_lr)
 
@@ -67,7 +78,12 @@ class Adversarial(Annealed):
 
 
 class GradientZIN(Adversarial):
-    """ρ(z) has one layer of `hidden` units and `k` environments, and learns during the warm-up."""
+    """ZIN's ρ(z) is a network with one hidden layer, which learns during the warm-up.
+
+    Args:
+        k: The number of environments.
+        hidden: The width of that layer.
+    """
 
     name, label, color = "zin-gradient", "ZIN (authors' code)", "#44AA99"
     k: int = 2

@@ -40,13 +40,25 @@ class Problem(Benchmark):
                 raise ValueError(f"{name} must be a whole number from {least}, not {value!r}.")
 
     def environments(self, rng: np.random.Generator) -> list[Any]:
-        """The parameters of each of the `n_envs` environments."""
+        """Draw the environments.
+
+        Args:
+            rng: The source of all randomness.
+
+        Returns:
+            The parameters of each of the `n_envs`, in any form that `draw` takes.
+        """
         raise NotImplementedError(f"{self.name} must define environments(rng).")
 
     def draw(self, env: Any, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        """x_inv, x_spu and y for `samples` rows of the environment with parameters `env`.
+        """Draw `samples` rows of one environment.
 
-        A fourth array, (samples, d_z), is the auxiliary information z.
+        Args:
+            env: Its parameters, from `environments`.
+            rng: The source of all randomness.
+
+        Returns:
+            x_inv, x_spu and y. A fourth array, (samples, d_z), is the auxiliary information z.
         """
         raise NotImplementedError(f"{self.name} must define draw(env, rng).")
 
@@ -55,7 +67,14 @@ class Problem(Benchmark):
         return self.name + "-scrambled" * self.scrambled
 
     def parameters(self, seed: int) -> list[Any]:
-        """The environments behind `sample(seed)`."""
+        """Look behind a draw.
+
+        Args:
+            seed: The seed of `sample`.
+
+        Returns:
+            The parameters of its environments.
+        """
         return self.environments(np.random.default_rng([seed, 0]))
 
     def memory(self) -> int:

@@ -34,7 +34,15 @@ SCALINGS = ("training", "table", "price-by-year", "all-by-year")
 
 @dataclass(frozen=True)
 class Houses:
-    """Standardised features `x` and price `y`, the year built, and its decade as an index."""
+    """One side of a split.
+
+    Args:
+        x: The standardised features, (n, d).
+        y: The standardised price, (n,).
+        year: The year built, (n,).
+        env: Its decade as an index, (n,).
+        decades: The decades' names.
+    """
 
     x: np.ndarray
     y: np.ndarray
@@ -116,7 +124,11 @@ class HousePrices(Benchmark):
 
 
 def king_county() -> pd.DataFrame:
-    """All 21,613 sales, in raw units."""
+    """Read the table.
+
+    Returns:
+        All 21,613 sales, in raw units.
+    """
     return _sales().copy()
 
 
@@ -126,14 +138,18 @@ def _sales() -> pd.DataFrame:
 
 
 def split_houses(split: str = "code", scaling: str = "training") -> tuple[Houses, Houses]:
-    """Older houses to train on and newer ones to test on.
+    """Split the houses by age.
 
-    The paper's `"text"` trains up to 1950 and tests up to 2000. The authors' `"code"` trains
-    before 1970 and tests on the rest.
+    Args:
+        split: The paper's `"text"` trains up to 1950 and tests up to 2000. The authors' `"code"`
+            trains before 1970 and tests on the rest.
+        scaling: Columns are standardised over the `"training"` houses. The other scalings are
+            guesses at the authors', and read the test houses: over the whole `"table"`, and within
+            each year built for the price alone (`"price-by-year"`) or for every column (`"all-by-
+            year"`).
 
-    Columns are standardised over the `"training"` houses. The other scalings are guesses at the
-    authors', and read the test houses: over the whole `"table"`, and within each year built for
-    the price alone (`"price-by-year"`) or for every column (`"all-by-year"`).
+    Returns:
+        The older houses to train on, and the newer ones to test on.
     """
     for kind, name, names in (("split", split, SPLITS), ("scaling", scaling, SCALINGS)):
         if name not in names:

@@ -82,7 +82,14 @@ class TimeSpace(Benchmark):
         return self.p_inv * (1 - misread) + (1 - self.p_inv) * misread
 
     def train(self, seed: int = 0) -> Dataset:
-        """`samples` rows of each environment. A position is t in [0, 1] or (r₁, r₂) in [0, 1]²."""
+        """Draw the training rows. A position is t in [0, 1] or (r₁, r₂) in [0, 1]².
+
+        Args:
+            seed: Fixes the draw.
+
+        Returns:
+            `samples` rows of each environment.
+        """
         return self._placed(seed, stream=0)
 
     @isolated()
@@ -111,12 +118,29 @@ class TimeSpace(Benchmark):
     def test(
         self, seed: int = 0, p_spu: Sequence[float] = TEST_CODE, samples: int = 10_000
     ) -> Dataset:
-        """`samples` new rows for each value of `p_spu`."""
+        """Draw test rows.
+
+        Args:
+            seed: Fixes the draw.
+            p_spu: One value for each test environment.
+            samples: Rows in each.
+
+        Returns:
+            The rows, without z.
+        """
         x, y, env = self._draw(p_spu, samples, seed, stream=1)
         return Dataset(x, y, "binary", env)
 
     def accuracy(self, weights: Tensor, p_spu: Sequence[float] = TEST_CODE) -> Tensor:
-        """The exact accuracy (E, B) of linear classifiers (P, B) on the "code" generator."""
+        """The exact accuracy of linear classifiers on the "code" generator.
+
+        Args:
+            weights: The models' weights, (P, B).
+            p_spu: One value for each test environment.
+
+        Returns:
+            The accuracies, (E, B).
+        """
         if self.generator != "code" or len(weights) != 2 * self.dim + 1:
             raise ValueError('Exact accuracy needs linear models and the "code" generator.')
         w_inv, w_spu, bias = (part.sum(0) for part in weights.double().cpu().split(self.dim))

@@ -5,6 +5,7 @@ import inspect
 import re
 from collections import defaultdict
 from contextlib import suppress
+from pydoc import locate
 from typing import Any
 
 from docutils import nodes
@@ -24,7 +25,7 @@ _TAG = re.compile("<[^>]*>")
 def setup(app: Sphinx) -> None:
     for name in ("autodoc", "napoleon", "viewcode"):
         app.setup_extension(f"sphinx.ext.{name}")
-    app.connect("autodoc-process-docstring", _inherited_arguments, priority=300)
+    app.connect("autodoc-process-docstring", _inherited, priority=300)
     app.connect("autodoc-process-docstring", _plain_text, priority=400)  # Before Napoleon.
     app.connect("autodoc-skip-member", _foreign, priority=400)
     app.connect("html-page-context", _link_names)
@@ -35,23 +36,38 @@ def _foreign(app: Sphinx, kind: str, name: str, member: Any, *_: Any) -> bool | 
     code = getattr(member, "fget", getattr(member, "func", member))
     ours = str(getattr(code, "__module__", "")).startswith("invlab")
     silent = kind == "class" and (isinstance(code, float) or not code.__doc__)
-    return None if (ours and not silent) or name in ("name", "label", "steps") else True
+    setting = name in ("name", "label", "steps") and isinstance(member, str | int)
+    return None if (ours and not silent) or setting else True
 
 
-def _inherited_arguments(app: Sphinx, kind: str, name: str, cls: Any, _: Any, lines: list) -> None:
-    """Describe a class's arguments under it, although it is a base class's docstring that does."""
-    if kind == "class" and cls.__module__.startswith("invlab"):
-        own, inherited = arguments(cls.__doc__), {}
-        for base in reversed(cls.__mro__):
-            inherited |= arguments(base.__doc__)
-        names = inspect.signature(cls).parameters
-        if rest := [f"    {n}: {inherited[n]}" for n in names if n in inherited and n not in own]:
-            lines += ["", "Args:", *rest, ""]
+def _inherited(app: Sphinx, kind: str, name: str, member: Any, _: Any, lines: list[str]) -> None:
+    """Describe the arguments and the result here too, where it is a base class that does."""
+    owner, _, key = name.rpartition(".")
+    if kind == "class" and member.__module__.startswith("invlab"):
+        docstrings = [base.__doc__ for base in member.__mro__]
+    elif kind == "method":
+        bases = inspect.getmro(locate(owner))  # type: ignore[arg-type]
+        docstrings = [getattr(base, key).__doc__ for base in bases if key in vars(base)]
+    else:
+        return
+    own, inherited = arguments(member.__doc__), dict[str, str]()
+    for docstring in reversed(docstrings):
+        inherited |= arguments(docstring)
+    names = inspect.signature(member).parameters if inherited else ()
+    if rest := [f"    {n}: {inherited[n]}" for n in names if n in inherited and n not in own]:
+        lines += ["", "Args:", *rest, ""]
+    results = list(filter(None, (_section(docstring, "Returns") for docstring in docstrings)))
+    if results and "Returns:" not in lines:
+        lines += ["", "Returns:", *results[0].split("\n"), ""]
+
+
+def _section(docstring: str | None, title: str) -> str:
+    return inspect.cleandoc(docstring or "").partition(f"{title}:\n")[2].partition("\n\n")[0]
 
 
 def arguments(docstring: str | None) -> dict[str, str]:
     """The entries of a docstring's section `Args`, by name."""
-    section = inspect.cleandoc(docstring or "").partition("Args:\n")[2].partition("\n\n")[0]
+    section = _section(docstring, "Args")
     entries = re.findall(r"^ {4}\**(\w+): (.+(?:\n {8}.+)*)", section, re.MULTILINE)
     return {name: " ".join(text.split()) for name, text in entries}
 
@@ -109,7 +125,7 @@ def _link_names(app: Sphinx, page: str, _: str, context: dict[str, Any], tree: A
 
 def _imports(tree: nodes.document) -> dict[str, str]:
     """The full names of what a page's code imports from the library, by their local names."""
-    names = {}
+    names: dict[str, str] = {}
     for code in (block.astext() for block in tree.findall(nodes.literal_block)):
         with suppress(SyntaxError):  # Not Python.
             for node in ast.walk(ast.parse(code)) if "import " in code else ():

@@ -33,7 +33,7 @@ def key(chapter: Chapter) -> str | None:
     data = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in ours]
     # Not `package.version`: to parse every package's description takes a quarter of a second.
     heads = (p.read_text("METADATA") or p.read_text("PKG-INFO") or "" for p in distributions())
-    packages = sorted({str(re.findall("\n(?:Name|Version): .*", head[:999])) for head in heads})
+    packages = sorted({str(re.findall("\n(?:Name|Version): .*", head)) for head in heads})
     return digest(json.dumps([code, chapter.values, data, packages]), sys.version, library_digest())
 
 

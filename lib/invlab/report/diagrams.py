@@ -1,6 +1,7 @@
 """Causal diagrams, drawn with matplotlib."""
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -51,7 +52,7 @@ def causal(
             start, end = nodes[cause], nodes[effect]
             # Drawn after the nodes, whose boxes have no size until then.
             ends = {"patchA": boxes[cause], "patchB": boxes[effect], "zorder": 4}
-            look = {"mutation_scale": 14, "color": ink, **ends}
+            look: dict[str, Any] = {"mutation_scale": 14, "color": ink, **ends}
             ax.add_patch(FancyArrowPatch(start, end, arrowstyle="-|>", lw=0, **look))
             ax.add_patch(FancyArrowPatch(start, end, arrowstyle="-", ls=dash, shrinkB=6, **look))
             if label:

@@ -5,6 +5,7 @@ import io
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.collections import Collection, QuadMesh
 from matplotlib.figure import Figure
@@ -40,7 +41,7 @@ def draw(fig: Figure) -> tuple[str, str, dict[str, Any]]:
 
 def _marks(artist: Artist) -> int:
     if isinstance(artist, QuadMesh):
-        return artist.get_coordinates().size // 2
+        return np.size(artist.get_coordinates()) // 2
     if isinstance(artist, Collection):
         return max(len(artist.get_offsets()), len(artist.get_paths()))  # type: ignore[arg-type]
     if isinstance(artist, Line2D) and str(artist.get_marker()).lower() not in ("none", "", " "):

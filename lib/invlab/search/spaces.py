@@ -22,7 +22,14 @@ class Search:
     ranges: Mapping[str, Distribution]
 
     def space(self, method: Method) -> dict[str, Distribution]:
-        """The range of each hyperparameter that `method` leaves open."""
+        """What is searched.
+
+        Args:
+            method: The method, with any fixed settings.
+
+        Returns:
+            The range of each hyperparameter that it leaves open.
+        """
         found = {
             name: declared["search"] or self.ranges.get(name)
             for name, declared in method.hyperparameters().items()
@@ -31,10 +38,17 @@ class Search:
         return {name: distribution for name, distribution in found.items() if distribution}
 
     def trial(self, number: int, space: Mapping[str, Distribution]) -> dict[str, float]:
-        """The drawn values of one trial.
+        """Draw one trial.
 
-        A draw depends only on the trial's number and the hyperparameter's name. So methods meet
-        the same learning rates, and a longer search contains a shorter one.
+        A draw depends only on the trial's number and the hyperparameter's name. So methods meet the
+        same learning rates, and a longer search contains a shorter one.
+
+        Args:
+            number: The trial's number.
+            space: What `space` returns.
+
+        Returns:
+            Each hyperparameter's value.
         """
         return {
             name: quantile(np.random.default_rng([number, zlib.crc32(name.encode())]).random())
@@ -42,7 +56,15 @@ class Search:
         }
 
     def draw(self, method: Method, trials: Sequence[int]) -> Method:
-        """`method` with a list of values, one per trial, for every hyperparameter."""
+        """Draw several trials.
+
+        Args:
+            method: The method, with any fixed settings.
+            trials: The trials' numbers.
+
+        Returns:
+            The method with a list of values, one for each trial, for every hyperparameter.
+        """
         space, values = self.space(method), {}
         drawn = [self.trial(number, space) for number in trials]
         for name, declared in method.hyperparameters().items():
