@@ -1,3 +1,4 @@
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -98,5 +99,5 @@ def test_the_recorded_verdict_comes_first_and_this_builds_beside_it():
     assert [td.text for td in totals.select("td + td")] == ["0 (1)", "1 (0)", "1 (0)", "0 (1)"]
 
     index = scorecard.statements(build, recorded)
-    assert index.startswith("## The ZIN paper\n\n### Table 1\n")
+    assert re.findall("#+ (.+)", index) == ["The ZIN paper", "Table 1"]
     assert 'not-reproduced</span> <a href="../notebooks/one.html#claim-zin-table-1">' in index

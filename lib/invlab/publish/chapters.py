@@ -25,7 +25,7 @@ SOURCES = PACKAGE / "_book" if (PACKAGE / "_book").is_dir() else PACKAGE.parents
 COMPUTING = re.compile(
     "invlab|torch|numpy|scipy|sklearn|pandas|matplotlib|seaborn|bokeh|IPython|math|fractions|copy"
     "|statistics|itertools|functools|operator|collections|dataclasses|typing|textwrap|re|warnings"
-    "|html|inspect"
+    "|html|inspect|logging|tempfile"
 )
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
