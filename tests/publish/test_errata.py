@@ -100,4 +100,6 @@ def test_the_recorded_verdict_comes_first_and_this_builds_beside_it():
 
     index = scorecard.statements(build, recorded)
     assert re.findall("#+ (.+)", index) == ["The ZIN paper", "Table 1"]
-    assert 'not-reproduced</span> <a href="../notebooks/one.html#claim-zin-table-1">' in index
+    line = BeautifulSoup(index, "html.parser").select("p")[-1]
+    assert line.span.text == "not-reproduced"
+    assert line.a["href"] == "../notebooks/one.html#claim-zin-table-1"
