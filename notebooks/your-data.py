@@ -423,7 +423,6 @@ report.table(
 # alone, and place its change at 0.5. We save the table as a file, as yours would be.
 
 # %% tags=["book-only"]
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -439,7 +438,7 @@ echo = y + np.where(time < 0.5, 0.2, 2) * rng.normal(size=2000)
 toy = pd.DataFrame({"y": y, "cause": cause, "echo": echo})
 
 scratch = TemporaryDirectory()
-file = Path(scratch.name, "toy.csv")
+file = f"{scratch.name}/toy.csv"
 toy.assign(z=time).to_csv(file, index=False)
 
 # %% [markdown] tags=["book-only"]

@@ -65,7 +65,7 @@ class Protocol:
     pooled: tuple[str, ...] = ()
 
 
-@dataclass_transform(frozen_default=True, kw_only_default=True)
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
     """Any problem. A subclass is a frozen dataclass of its settings, and defines `sample`.

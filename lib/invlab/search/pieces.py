@@ -117,8 +117,8 @@ def cut(
     """The pieces of these jobs. Small ones that differ only in their problem share pieces."""
     alike = defaultdict(list)
     for job in jobs:
-        method = (job.labels[1], repr(job.method), *job.method.left_open())
-        alike[method, repr(job.model), job.shape, job.steps, job.pooled].append(job)
+        learner = (job.labels[1], repr(job.method), *job.method.left_open())
+        alike[learner, repr(job.model), job.shape, job.steps, job.pooled].append(job)
     for group in alike.values():
         job, kind = group[0], group[0].device.partition(":")[0]
         models = min(

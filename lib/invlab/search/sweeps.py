@@ -117,8 +117,8 @@ def sweep(
         given if isinstance(given, Mapping) else [one for _, one in entries(given, everything)]
         for given, everything in ((problems, ALL_PROBLEMS), (methods, METHODS))
     )
-    sizes = dict(zip(columns.SIZES, (n_envs, dim_inv, dim_spu, samples), strict=True))
-    sizes = {name: size for name, size in sizes.items() if size is not None}
+    asked = dict(zip(columns.SIZES, (n_envs, dim_inv, dim_spu, samples), strict=True))
+    sizes = {name: size for name, size in asked.items() if size is not None}
     shared = {"device": device, "record": record, "selection": select}
     planned = plan(problems, methods, sizes, settings or {}, model, steps, **shared)
     todo, skipped = _applicable(planned)
