@@ -147,4 +147,4 @@ def test_data_prints_the_folder_or_the_valid_names(capsys):
     assert main(["data", "pets"]) == 0
     assert capsys.readouterr().out == f"{data_folder() / 'pets'}\n"
     assert main(["data", "cows"]) == 1
-    assert "Choose from: pets" in capsys.readouterr().err
+    assert "Choose from: mnist, pets" in capsys.readouterr().err

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -29,7 +30,8 @@ def test_papermill_sees_every_parameter(name, tmp_path):
         assert seen[p.name]["inferred_type_name"] == p.type
         assert seen[p.name]["help"].startswith(p.description)
         if p.type != p.scalar:  # `papermill -p` passes one number or text.
-            assert f"{p.name} = report.as_list({p.name}" in file.read_text(encoding="utf-8")
+            converted = rf"^{p.name} = (\w+\()*report\.as_list\({p.name},"
+            assert re.search(converted, file.read_text(encoding="utf-8"), re.MULTILINE)
 
 
 @pytest.mark.parametrize("name", ["mask-probabilities", "sign-consistency", "impossibility"])

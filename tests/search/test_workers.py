@@ -80,7 +80,7 @@ def test_a_cluster_survives_losing_a_worker(scheduler, clean, fuse, tmp_path):
             client.wait_for_workers(2, timeout=120)
         rows = sweep(PROBLEMS, ["irmv1", Fragile(fuse=str(fuse))], scheduler=scheduler, **SMALL)
         assert {process.poll() for process in processes} == {None, -signal.SIGKILL}
-        assert rows.equals(clean)
+        assert rows.drop(columns="method.fuse").equals(clean.drop(columns="method.fuse"))
     finally:
         for process in processes:
             process.kill()

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from invlab.engine import Dataset, Predictor
+from invlab.engine.isolation import isolated
 from invlab.methods import Method
 from invlab.methods.collapse import Checked
 from invlab.problems.benchmark import Splits
@@ -59,6 +60,7 @@ class Piece:
         index = np.repeat([places[job] for job, _ in self.draws], len(self.trials))
         return rows.join(pd.DataFrame(measured)).set_axis(index)
 
+    @isolated()
     def __call__(self) -> np.ndarray:
         """A record of named measures for each model, draw by draw, with NaN where it diverged."""
         splits = [job.sample(seed) for job, seed in self.draws]
