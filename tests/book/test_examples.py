@@ -35,7 +35,12 @@ def test_the_command_line_examples_run(tmp_path, monkeypatch):
     for command in blocks(ROOT / "book/cli.md", "bash"):
         assert main(shlex.split(command.replace("\\\n", ""))[1:]) == 0
     written = {str(file.relative_to(tmp_path)) for file in tmp_path.rglob("*.*")}
-    assert written == {"rows.csv", "results/impossibility.html", "results/impossibility.ipynb"}
+    assert written == {
+        "rows.csv",
+        "rows.json",
+        "results/impossibility.html",
+        "results/impossibility.ipynb",
+    }
 
 
 def test_a_downloaded_notebook_runs_outside_the_checkout(built, tmp_path):

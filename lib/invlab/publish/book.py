@@ -5,6 +5,7 @@ import io
 import re
 import shutil
 import sys
+import warnings
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -81,7 +82,9 @@ def render(sources: Path, html: Path, config: dict[str, Any]) -> None:
 
     gc.disable()  # Sphinx keeps nearly all that it makes, so searching it for garbage is slow.
     try:
-        with bar, patch_docutils(None), docutils_namespace():
+        with bar, patch_docutils(None), docutils_namespace(), warnings.catch_warnings():
+            # An extension inspects every live object, among them one that torch has deprecated.
+            warnings.filterwarnings("ignore", "`torch.distributed.reduce_op`")
             app = Sphinx(sources, None, html, doctrees, "html", config, status=None, warning=log)
             app.connect("doctree-read", advance)
             app.connect("html-page-context", advance)
