@@ -171,7 +171,8 @@ printed = report.printed("zin-table-4").drop(columns="method").set_axis(order[:-
 
 # %% tags=["hide-input"]
 source = "King County house sales"
-budget = f"{seeds} seeds; {steps:,} full-batch steps, of which {ZIN.label} takes at most {ZIN.steps:,}; {source}"
+capped = f", but {ZIN.steps:,} for {ZIN.label}" * (steps > ZIN.steps)
+budget = f"{seeds} seeds; {steps:,} full-batch steps{capped}; {source}"
 labels = {n: report.label(n.removesuffix("+z")) + " +Z" * ("+z" in n) for n in order}
 scores = ["train_error", "test_error", "test_worst_error"]
 for split in splits:
@@ -197,7 +198,8 @@ report.say(
     f"In the runs that chose its weight, HRM kept {kept['hrm', 'code']} of the 15 features on the "
     f"code's split, and {kept['hrm', 'text']} on the text's. With all of them it "
     "is plain least squares. We know neither the settings nor the model behind the printed HRM "
-    "rows, so **we give no verdict on HRM**, and leave it out of the ranking."
+    "rows, so **we give no verdict on HRM**, and leave it out of the ranking. Do not read the last row "
+    "as a gain from invariance either: below we check whether ZIN (default) drops any feature at all."
 )
 
 # %% [markdown]
@@ -352,7 +354,9 @@ report.claim(
 #
 # The first two differ only in their units and their origin. That still matters a little, because the
 # gradient penalty and weight decay both depend on them. The last two ask a new question: is this house dear
-# *for its year*? That removes much of the drift between old and new houses. Only the first scaling is open to
+# *for its year*? Scaling every column by year removes much of the drift between old and new houses. Scaling
+# the price alone leaves the new houses larger but no dearer, which can mislead a model even more.
+# Only the first scaling is open to
 # someone who has not seen the test houses, but any of them could be behind the printed table. So we run
 # ZIN (authors' code) and its two judged rivals under each, on the code's split.
 
@@ -411,7 +415,7 @@ ax.set(xlabel="Test mean ÷ ERM's, from the same start")
 fig.legend(loc="outside upper center", ncols=2)
 report.figure(
     fig,
-    f"One dot for each seed of {zin.label}. Its test mean runs from {ratios.ratio.min():.2f} to "
+    f"One dot for each seed of {zin.label}; left of 1, it beats ERM. Its test mean runs from {ratios.ratio.min():.2f} to "
     f"{ratios.ratio.max():.2f} times ERM's, and {len(lucky)} of the {len(ratios)} runs lead ERM by "
     "as much as the printed row does.",
     alt="For four scalings, the ratio of ZIN's test error to ERM's in each seed, beside the "
@@ -441,7 +445,7 @@ if lucky.empty:
     report.say(
         "No single run here leads ERM by as much as the printed row does."
         + " But the seeds spread out only after a long warm-up, and this run is not at the authors' "
-        "settings. The [full-protocol results](../book/full-protocol.md) are."
+        "settings. For a run that is, see the [full-protocol results](../book/full-protocol.md)."
         * (not full)
     )
 else:
@@ -512,10 +516,10 @@ report.figure(
 # $$
 #
 # where $f_i$ is the prediction for house $i$, and $\ell'_i = 2(f_i - y_i)$ is the derivative of its loss.
-# The bracket is negative if environment $k$ would gain from larger predictions, and positive if it would
-# gain from smaller ones. Suppose that two environments have brackets $a$ and $b$ of the same sign. Merging
+# The bracket is negative if environment $k$ would gain from stretching the predictions away from zero, the mean
+# price, and positive if it would gain from shrinking them. Suppose that two environments have brackets $a$ and $b$ of the same sign. Merging
 # them raises $P$, because $(a+b)^2 > a^2 + b^2$. And $\rho$ is trained to make $P$ large. So its best partition
-# has only two parts: the years that want larger predictions, and those that want smaller ones.
+# has only two parts: the years that want the predictions stretched, and those that want them shrunk.
 #
 # ## Why the published schedule is unstable
 #
@@ -566,7 +570,7 @@ axes[0].set(ylabel="Training error", ylim=0)
 peaks = recovery.groupby("schedule").error.max()
 report.figure(
     fig,
-    "One line for each seed; both panels start from the same networks. Training error peaks at "
+    "Training error after the warm-up, with one line for each seed. Both panels start from the same networks. The error peaks at "
     f"{peaks['λ jumps']:.2f} when λ jumps, as in the authors' code, and at "
     f"{peaks['λ ramps up']:.2f} when it ramps up.",
     alt="Training error after the warm-up, with a sudden and with a gradual penalty weight.",
