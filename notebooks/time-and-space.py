@@ -78,7 +78,7 @@ report.figure(
     ax.figure,
     "The label follows the invariant features in the same way everywhere. How closely the spurious "
     "features follow the label (dashed) depends on the environment e. The learner does not see e "
-    "(grey), but it sees the time or place z that decides it. The hidden signs are not drawn.",
+    "(grey), but it sees the time or place z that decides it. The next section has the details.",
     alt="A causal diagram. The invariant features point to the label, and the label to the spurious "
     "features. Time or place points to a hidden environment, which points to the spurious features.",
 )
@@ -97,7 +97,7 @@ report.figure(
 # $p_\text{inv}$. `TIME` and `SPACE` each hold six settings.
 #
 # A classifier is tested at $p_\text{spu}$ = 0.999, 0.8, 0.2 and 0.001. In the last two, the spurious
-# features mostly point the wrong way. Its scores are its *mean* and its *worst* accuracy over the four.
+# features mostly point the wrong way. We report its *mean* and its *worst* accuracy over the four.
 # All this is the generator of the authors' code, which fits their tables. The paper's text describes
 # another one, which we try at the end.
 #
@@ -144,10 +144,10 @@ report.figure(
 #
 # $$R_k(f) = \frac1n \sum_{i=1}^n \rho_k(z_i)\, \ell(f_i, y_i),$$
 #
-# where $f_i$ is the score of row $i$. The objective adds to the risk a penalty: how much better a
-# specialist $f_k$ could do in each environment than the shared predictor $f$ does,
+# where $f_i$ is the score (the logit) that $f$ gives row $i$. The objective adds to the risk a penalty: how much better a
+# specialist $f^{(k)}$ could do in each environment than the shared predictor $f$ does,
 #
-# $$\sum_{k=1}^K \big[R_k(f) - R_k(f_k)\big].$$
+# $$\sum_{k=1}^K \big[R_k(f) - R_k(f^{(k)})\big].$$
 #
 # To evaluate this, we would have to train $K$ specialists again after every change to $f$. The authors'
 # code uses a cheaper penalty, and three steps lead to it.
@@ -155,7 +155,7 @@ report.figure(
 # **Step 1: let a specialist only rescale the score.** Suppose that $f$ leans on a spurious feature. Where
 # that feature is more reliable than usual, $f$ is too timid, and multiplying its scores by some $c > 1$ would
 # help. Where the feature is less reliable, $f$ is too confident, and $c < 1$ would help. So even the
-# specialists $f_k = c_k f$ can expose it, and each of them is a single number.
+# specialists $f^{(k)} = c_k f$ can expose it, and each of them is a single number.
 #
 # **Step 2: ask which way that number wants to move.** Start from $c = 1$, which is $f$ itself. By the
 # chain rule, the slope of the risk there is
@@ -278,7 +278,7 @@ def train_zin(f, rho, x, y, z, steps, lr, lam=10_000):
 # %% [markdown]
 # In the library this is `GradientZIN`, which the book calls *ZIN (authors' code)*. It is our own
 # implementation of what their code does. To compare the two, we give our loop the library's starting
-# weights: a linear $f$, and a $\rho$ with 16 hidden units. A few hundred long steps should then bring
+# weights: a linear $f$, and a $\rho$ with 16 hidden units. A few hundred steps at a high learning rate should then bring
 # both to the same place.
 
 # %%
@@ -360,7 +360,8 @@ report.table(
     learnt.set_axis([*map(report.label, loops)]),
     f"Our own loops in the setting {TIME[0].label}. A good classifier has a positive invariant sum "
     f"and a spurious sum near zero. The ceiling on its accuracy is {100 * TIME[0].ceiling:.1f}%. "
-    "So short a run takes ZIN (authors' code) only part of the way there.",
+    "So short a run takes ZIN (authors' code) only part of the way there. "
+    "Why EIIL can fail here is explained below, under “The baselines that have no Z”.",
     budget="one seed, 2,000 rows, 400 steps (200 for ERM)",
     digits=2,
 )
@@ -369,7 +370,7 @@ report.table(
 # ## Figure 1: the inferred environments
 #
 # From here on we use the library, which trains many models side by side. The authors take 10,000 steps at
-# a learning rate of 0.005. When we take fewer steps, we make them longer in proportion. In time we always
+# a learning rate of 0.005. When we take fewer steps, we raise the learning rate in proportion. In the six time settings we always
 # give IRM and ZIN (authors' code) the full 10,000.
 #
 # Does $\rho$ find the true environments? It is frozen when the warm-up ends, so we need to train only that
@@ -413,11 +414,11 @@ report.figure(
     fig,
     "Our version of the paper's Figure 1: a row's share ρ in one of the two environments of "
     "ZIN (authors' code). "
-    "The titles give the spurious correlation. Dotted lines are the true boundaries, which the method "
+    "The titles give the spurious sign's agreement with the label. Dotted lines are the true boundaries, which the method "
     "is not told. In space, two environments suffice if it merges the quarters that are alike.",
     alt="Left: curves that rise from 0 to 1 around time one half. Right: a square whose lower half is "
     "dark and whose upper half is light.",
-    budget=f"{seeds} seeds; the warm-up of 10,000 steps in time, and of {steps:,} in space",
+    budget=f"{seeds} seeds; the warm-up, which is half of 10,000 steps in time and of {steps:,} in space",
     headline=True,
 )
 
@@ -513,8 +514,9 @@ def show_table(number, score):
     report.table(
         by_setting([*lines, ("Ceiling", ceilings)], tables[number]),
         f"Table {number}, in {('time', 'space')[number - 1]}: {score} test accuracy in per cent. "
-        "Our rows are means over seeds, with the paper's under them. The columns are headed by the "
-        "spurious correlation in each training environment, and then the invariant one.",
+        "Our rows are means over seeds, with the paper's under them. The upper heading is the spurious "
+        "sign's agreement with the label in each training environment, and the lower one is the "
+        "invariant sign's.",
         budget=budget,
         digits=1,
         headline=True,
@@ -612,8 +614,8 @@ for number in tables:
         )
         report.claim(
             f"zin/table-{number}/{in_paper[name].lower()}",
-            statement=f"Table {number}: the accuracies of {report.label(name)} under the authors' "
-            "settings.",
+            statement=f"In {('time', 'space')[number - 1]}, {report.label(name)} has the printed "
+            "accuracies under the authors' settings.",
             printed="worst " + ", ".join(f"{v:.1f}" for v in printed(number, name)),
             measured="worst "
             + ", ".join(f"{v:.1f}" for v in ours(number, name).mean(1))
@@ -889,7 +891,7 @@ lines[1:1] = [
 report.table(
     by_setting([*lines, ("Ceiling", [100 * p.p_inv for p in text])], text),
     f"Worst test accuracy in per cent on the text's generator, with s = {noise:g}, in the settings "
-    "of Table 1.",
+    "of Table 1. The printed row is the paper's ERM.",
     budget=f"{seeds} seeds; {round(0.4 * steps):,} steps; 300 for ZIN (default)",
     digits=1,
 )
