@@ -25,7 +25,7 @@
 seeds: int = 1  # Repeats of every experiment, each with its own data and start {min: 1, max: 100, paper: 10}
 first_seed: int = 0  # The first of their seeds {min: 0}
 images: str = "included"  # MNIST's 10,000 test images, or all of it after `invlab data mnist` {choices: [included, full]}
-z_noise: float = 0.3  # Standard deviation of the noise on ZIN's side variable {min: 0, max: 100}
+z_noise: float = 0.3  # Standard deviation of the noise on ZIN's auxiliary variable {min: 0, max: 100}
 width: int = 32  # Units in each of the two hidden layers; the IRM authors have 390 {min: 4, max: 1000}
 steps: int = 140  # Training steps; the IRM authors take 501 {min: 20, max: 5000}
 lr: float = 0.005  # Adam's learning rate; the IRM authors have 0.00049 {min: 0.00001, max: 0.1}
@@ -66,9 +66,9 @@ original = ColoredMNIST(images=images, z_noise=z_noise)
 worlds = {"Colored MNIST": original, "twin": replace(original, twin=True)}
 repeats = range(first_seed, first_seed + seeds)
 first = {name: world.sample(first_seed) for name, world in worlds.items()}
+n = len(first["twin"].train.y)
 
 # %% tags=["hide-input"]
-n = len(first["twin"].train.y)
 budget = (
     f"{seeds} seed{'s' * (seeds > 1)}, {n:,} training images, "
     f"{width} units a layer, {steps} steps"
@@ -187,7 +187,7 @@ report.say(
 # | The opposite of the colour | 90% | 15% | 105 |
 #
 # The flips do not depend on the handwriting, so any model's pair of accuracies is an average of these
-# four rows. They add up to at most 115, and so **one of them is at most 57.5%**. A method that can
+# four rows. The two accuracies add up to at most 115, and so **one of them is at most 57.5%**. A method that can
 # tell the worlds apart can get 75% in one and 85% in the other.
 #
 # ## An ordinary training loop
@@ -292,7 +292,8 @@ report.claim(
 # EIIL {cite:p}`creager2021` invents environments. It trains an ERM model, and splits the rows so that
 # IRM's penalty on that model is as large as possible. A row's term $(\sigma(f_i) - y_i) f_i$ is
 # positive exactly when the model gets it wrong, so the best split puts the mistakes in one environment
-# and the other rows in the second. IRM then trains a new model on those two.
+# and the other rows in the second. IRM then trains a new model on those two. The book calls this
+# *EIIL (two-stage)*, since a later chapter meets another version.
 
 
 # %%
@@ -304,7 +305,7 @@ def eiil(data, seed, erm):
 # %% [markdown]
 # ### ZIN: with a noisy hint
 #
-# ZIN {cite:p}`lin2022` is not told the environment either, but it sees a side variable $z$. Here $z$
+# ZIN {cite:p}`lin2022` is not told the environment either, but it sees an *auxiliary variable* $z$. Here $z$
 # is the environment's number plus normal noise, like an unreliable time stamp. A second network turns
 # $z$ into each row's share $\rho_k(z)$ in two soft environments. The ZIN authors' code penalises
 #
@@ -315,6 +316,8 @@ def eiil(data, seed, erm):
 # and during the warm-up $\rho$ *ascends* $P$, to find the split on which the model looks worst. So
 # $\rho$ is an adversary with an optimiser of its own, and all that it needs from the model is each row's
 # slope. The step under `if centred` is our addition, which [a later section](#why-zin-needs-centring) explains.
+# With that step we call the method *ZIN (centred)*, and without it *ZIN (authors' code)*. The results below are for the
+# centred one, unless they say otherwise.
 
 # %%
 pace = 190 / warmup  # A shorter warm-up needs longer steps.
@@ -388,25 +391,35 @@ for seed in repeats:
     kept = kept or models  # The first seed's, for later sections.
 runs = pd.DataFrame(rows, columns=["world", "method", "seed", "accuracy"])
 
-# %% tags=["hide-input"]
-printed = report.printed("colored-mnist").set_index("method")["accuracy"]
+# %% [markdown]
+# We lay the accuracies out with a row for each seed and a column for each method: `here` for Colored MNIST, and
+# `twin` for its twin.
+
+# %%
 by_seed = runs.pivot(index="seed", columns=["world", "method"], values="accuracy")
 here, twin = (by_seed[name] for name in worlds)
+
+# %% tags=["hide-input"]
+printed = report.printed("colored-mnist").set_index("method")["accuracy"]
 names = {method: report.label(method) for method in models}
 names |= {"oracle": "Grey oracle", "zin-gradient": "ZIN (centred)"}
 points = pd.concat({"x": here.stack(), "y": twin.stack()}, axis=1).reset_index()
-fig, ax = plt.subplots(figsize=(5.2, 4.4))
+fig, ax = plt.subplots(figsize=(5.2, 4.8))
 ax.fill([0, 100, 100, 15, 0], [0, 0, 15, 100, 100], color="#eeeeee", zorder=0)
-ax.text(3, 40, "the most that one\nmodel can do\nin both worlds", color="#555555")
+ax.text(3, 40, "within reach of\none model for\nboth worlds", color="#555555")
 ax.plot(75, 85, "*", color="#555555", markersize=11)
 ax.text(75, 89, "the causes", ha="center", color="#555555")
 palette = {names[method]: report.color(method) for method in names}
 points["method"] = points["method"].map(names)
 look = {"hue": "method", "style": "method", "palette": palette, "s": 60, "alpha": 0.8}
 sns.scatterplot(points, x="x", y="y", ax=ax, **look)
-sns.move_legend(ax, "center right", title=None, frameon=True, framealpha=1)
+ax.get_legend().remove()
+fig.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=3)
 ax.set(xlim=(0, 100), ylim=(0, 100))
-ax.set(xlabel="test accuracy on Colored MNIST (%)", ylabel="on the twin (%)")
+ax.set(
+    xlabel="test accuracy on Colored MNIST (%)",
+    ylabel="test accuracy on the twin (%)",
+)
 report.figure(
     fig,
     "Up to sampling noise, a method without environments is confined to the grey region, and so fails in at least one "
@@ -496,13 +509,13 @@ report.claim(
 # in two ways.
 #
 # **A slow $\rho$ may not get there.** The ZIN authors' code moves $\rho$ at a learning rate of 0.001, for
-# thousands of steps. IRM's warm-up has 190. When $\rho$ is frozen, $v$ is still short of $\frac12$, and the
+# thousands of steps. IRM's warm-up has 190, and `pace` makes ours worth as many. When $\rho$ is frozen, $v$ is still short of $\frac12$, and the
 # evidence counts only as $v^2$. Whether that is enough depends on the luck of $\rho$'s random start.
 #
 # **A fast $\rho$ may run the wrong way.** It can raise $P$ through $u$ as well as through $v$, and when
 # $|m| > |d|$, **putting every row in one environment is the maximum**. That is how training begins: a
 # young network has yet to find its scale, so it is too timid everywhere, or overshoots everywhere. The L2
-# term also keeps $m$ below zero. A fast $\rho$ follows $m$ until its sigmoid saturates, and then has no
+# term also pulls $m$ down, by keeping the scores small. A fast $\rho$ follows $m$ until its sigmoid saturates, and then has no
 # gradient left with which to return.
 #
 # The cure is to subtract the mean slope before $\rho$ sees the slopes. For $\rho$, then, $m = 0$ and
@@ -599,7 +612,7 @@ behind = [
 ]
 report.claim(
     "beyond/colored-mnist/centred-zin",
-    statement="With centred slopes, the gradient ZIN comes within 5 points of IRM.",
+    statement="ZIN (centred) comes within 5 points of IRM.",
     printed="As good as IRM when z is the environment, and nearly so with a little noise",
     measured="ZIN less IRM: {:+.1f} points with z = e and the worst start; with noise, {:+.1f} on Colored MNIST and "
     "{:+.1f} on the twin".format(*(-gap.value for gap in behind)),
@@ -613,13 +626,13 @@ report.claim(
 # [a flag](../book/zin-methods.md#when-a-fit-collapses). In a loop of your own, watch the shares: they
 # should differ from row to row.
 #
-# ### The default ZIN fails for another reason
+# ### ZIN (default) fails for another reason
 #
-# The library's [default ZIN](../book/default-zin.md) is made for tables. It splits $z$ into
+# The library's own method, [ZIN (default)](../book/default-zin.md), is made for tables. It splits $z$ into
 # environments, drops the *columns* whose link to $y$ changes, and runs ERM on the rest. But no pixel is
 # the colour. Each is the ink at one place times whether the digit is in that channel, and even with one
 # channel dropped, a blank image gives the colour away. Forgetting the colour means adding the two
-# channels, which removes 196 directions from the 392 pixels, and the default ZIN removes at most three.
+# channels, which removes 196 directions from the 392 pixels, and ZIN (default) removes at most three.
 #
 # If that is the reason, the same search should succeed once shape and colour have a column each. We
 # get such a table from the grey oracle's score and the colour.
@@ -647,8 +660,8 @@ report.say(
     f"On the pixels, it {'finds' if pixels.environments else 'does not find'} the environments. "
     f"It drops {(~pixels.kept).sum()} of the 392 columns and removes {len(pixels.removed)} "
     f"directions{', so its fit is ERM' * bool(untouched)}. On the two clues it drops "
-    f"{'the ' + ' and the '.join(dropped) if dropped else 'nothing'}. For raw images, use the "
-    "gradient ZIN, whose penalty reaches the network's own features."
+    f"{'the ' + ' and the '.join(dropped) if dropped else 'nothing'}. For raw images, use "
+    "ZIN (centred), whose penalty reaches the network's own features."
 )
 
 # %% [markdown]
@@ -686,8 +699,9 @@ ax.minorticks_off()
 ax.legend(ax.get_legend_handles_labels()[0], [names["irm"], names["oracle"]])
 report.figure(
     fig,
-    "Test accuracy on Colored MNIST against the number of training images. Bands span the seeds. "
-    "The stars are the published results, with their authors' networks.",
+    "Test accuracy on Colored MNIST against the number of training images. "
+    + "Bands span the seeds. " * (seeds > 1)
+    + "The stars are the published results, with their authors' networks.",
     alt="Two curves of test accuracy against training images, for IRM and the grey oracle, with a "
     "star for each at 50,000 images.",
     budget=budget,
@@ -768,7 +782,7 @@ if published_seeds:
 #   --out mnist.csv
 # ```
 #
-# Add `-p twin true` for the twin, whose Oracle sees the colour alone.
+# Add `-p twin true` for the twin, whose oracle sees the colour alone.
 #
 # ## Exercises
 #
