@@ -158,7 +158,7 @@ report.figure(
 # $\Pr(M = Y \mid Z)$, weighted by each row's share in that part, and so it is $\bar p$. $\square$
 # ```
 #
-# The printed table fits this. With one attribute, ZIN is level with ERM. The jump comes with four, the first set
+# The paper's Table 5, shown below, fits this. With one attribute, ZIN is level with ERM. The jump comes with four, the first set
 # to include `High_Cheekbones`, which a smile plausibly affects. That reading is a conjecture, which
 # the last figure below can test on a copy of CelebA. It matters because the
 # [identifiability theorems](identifiability.py) ask that $Z$ say nothing about $Y$ beyond what the
@@ -272,6 +272,7 @@ report.download(rows, "runs", "Every run of Table 5")
 # lead, the bound is 10 points, about half of the printed one. Where it claims only an order, the bound is a
 # tenth of a point, so that a tie fails.
 #
+# In the boxes below, ± is that 95% interval, and not the standard deviation of the table.
 # The stand-in can meet or miss a criterion, but only CelebA at the authors' sizes can decide one. We had seen
 # the stand-in's results when we fixed the criteria.
 
@@ -391,7 +392,7 @@ report.figure(
     fig,
     f"The two environments of ZIN (authors' code) differ in agreement by {gaps['ZIN(1)']:.2f} with "
     f"one attribute, {gaps['ZIN(4)']:.2f} with four and {gaps['ZIN(7)']:.2f} with seven. The true "
-    f"ones differ by {true[0] - true[1]:.2f}. Each segment is a seed, and the grey line is the "
+    f"ones differ by {true[0] - true[1]:.2f}. Each segment joins one seed's two environments, and the grey line is the "
     "pooled agreement.",
     alt="Horizontal segments joining the agreements of the two inferred environments, for one, "
     "four and seven attributes, and for the true environments.",

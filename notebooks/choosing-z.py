@@ -80,7 +80,8 @@ report.figure(
 #    exposes it.
 #
 # "Tells more" has an exact measure, the fall in [conditional entropy](../book/notation.md#conditional-entropy).
-# The *penalty* of a set of features $S$ is the most that a split $\rho$ of the rows in two can lower it:
+# Write $H(S)$ for the entropy of the *label* given a set of features $S$, and $H(S \mid \rho)$ for the same when we
+# also know which part of a split $\rho$ the row is in. The *penalty* of $S$ is the most that a split in two can lower it:
 #
 # $$P(S) = \max_\rho \big[H(S) - H(S \mid \rho)\big].$$
 #
@@ -186,8 +187,8 @@ ceiling = 100 * problems["r"].ceiling
 
 # %% [markdown]
 # ZIN (authors' code) trains with [the gradient penalty](time-and-space.py#from-objective-2-to-the-gradient-penalty)
-# in place of objective (2). The authors take 10,000 steps at a learning rate of 0.005, and we make fewer steps
-# longer in proportion. ZIN (default) is [this library's own method](../book/default-zin.md), and no part of
+# in place of objective (2). The authors take 10,000 steps at a learning rate of 0.005, and when we take fewer
+# we raise the rate in proportion. ZIN (default) is [this library's own method](../book/default-zin.md), and no part of
 # the reproduction. ERM ignores $Z$, so it runs once.
 
 # %%
@@ -242,7 +243,7 @@ fig.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=3)
 short = ceiling - means.worst["zin-gradient"]
 report.figure(
     fig,
-    "Accuracy in the worst test environment, one dot a seed. The ceiling is the best that the "
+    "Accuracy in the worst test environment, one dot a seed; a dash is the paper's ZIN. The ceiling is the best that the "
     f"invariant features allow. ZIN (authors' code) is {short['r2']:.1f} points below it when Z is the "
     f"height r₂, {short['X']:.1f} when Z is the features, and {short['X, Y']:.1f} with the label too.",
     alt="A strip plot over five choices of Z. The dots for r and r2 lie just under the ceiling, and "
@@ -254,7 +255,8 @@ report.download(rows, "runs", "Every run of Table 3")
 # %% [markdown]
 # The paper's claim is that the two conditions predict success. So we ask for a worst accuracy within 5 points
 # of the ceiling where both hold, and more than 10 points below it where one fails. `room` is by how much each
-# choice meets its demand.
+# choice meets its demand. The paper's table also ticks the conditions that each choice meets, and `ticks` says
+# whether our exact calculation agrees.
 
 # %%
 authors = runs[runs.method == "zin-gradient"]
@@ -283,7 +285,7 @@ report.claim(
 )
 eiil = report.printed("zin-table-2").query("method == 'EIIL'").worst.iloc[5]
 report.say(
-    f"""Compare the last row with the theory. With $Z = (X, Y)$, objective (2) keeps every
+    f"""Compare the last row of Table 3 with the theory. With $Z = (X, Y)$, objective (2) keeps every
 feature, which would give ERM's worst accuracy of {erm:.1f}%. ZIN (authors' code) reaches
 {measured["X, Y"].value:.1f}% here, and {printed.worst["X, Y"]:.1f}% in the paper. The theory need not
 describe it, because its penalty is a different one. Under the gradient penalty, a $\\rho$ that sees the
@@ -322,7 +324,7 @@ axes[0].set_ylabel("test accuracy (%)")
 fig.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
 report.figure(
     fig,
-    "The paper's Figure 2: accuracy against K with Z = r. A line is the mean over seeds, and its "
+    "Our version of the paper's Figure 2: accuracy against K with Z = r. A line is the mean over seeds, and its "
     f"band runs from the worst seed to the best. Note the scale: ERM's worst accuracy is {erm:.0f}%.",
     alt="Two panels of nearly flat lines against K, a little below the dotted ceiling.",
     budget=budget,
