@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from invlab.engine import Batch, Dataset, Linear
 from invlab.engine.linear import LinearStatistics
-from invlab.engine.rows import Rows, RowStatistics
+from invlab.engine.row_statistics import RowStatistics
+from invlab.engine.rows import Rows
 
 NAMES = ("risk", "gradient", "scale_slope", "shift_slope", "score_variance")
 

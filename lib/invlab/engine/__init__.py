@@ -11,7 +11,8 @@ from invlab.engine.models import MLP, Glorot, Linear, Model
 from invlab.engine.modules import Module
 from invlab.engine.optimizers import Adam, GradientDescent
 from invlab.engine.predictor import Predictor
-from invlab.engine.rows import Rows, RowStatistics
+from invlab.engine.row_statistics import RowStatistics
+from invlab.engine.rows import Rows
 from invlab.engine.statistics import Statistics
 from invlab.functional import Task
 

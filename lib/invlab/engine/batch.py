@@ -14,7 +14,8 @@ from invlab.engine.models import MLP, Model
 from invlab.engine.modules import Copies, Module
 from invlab.engine.optimizers import GradientDescent
 from invlab.engine.predictor import Predictor
-from invlab.engine.rows import Rows, RowStatistics
+from invlab.engine.row_statistics import RowStatistics
+from invlab.engine.rows import Rows
 from invlab.engine.statistics import Statistics
 
 

@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from invlab.engine.models import NARROW, Linear, Model
-from invlab.engine.rows import Rows, RowStatistics
+from invlab.engine.row_statistics import RowStatistics
+from invlab.engine.rows import Rows
 from invlab.engine.statistics import Statistics
 from invlab.functional import Task
 

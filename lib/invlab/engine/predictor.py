@@ -76,7 +76,7 @@ class Predictor:
             at_once = max(1, _BLOCK // len(dataset.x))
             for first in range(s * self.trials, end, at_once):
                 model, weights = self._some(slice(first, min(end, first + at_once)))
-                scores = model.scores(weights, rows.x.to(weights), self.outputs)
+                scores = model.scores(weights, rows.inputs.to(weights), self.outputs)
                 found.append(rows.mean(_row_errors(scores, rows.y, rows.task).double()))
         errors = torch.cat(found, dim=1).unflatten(1, (-1, self.trials)).cpu()
         return errors.masked_fill(self.failed | ~errors.isfinite(), torch.nan)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 if TYPE_CHECKING:
-    from invlab.engine.rows import RowStatistics
+    from invlab.engine.row_statistics import RowStatistics
 
 
 class Statistics(ABC):
