@@ -225,7 +225,7 @@ clean, clean_models, clean_by_tau = condition(0, size)
 # **The threshold** is the most accurate of the positive ones, with ties going to the larger. But
 # accurate on which images? Anybody can choose on the validation images. A choice on the shifted
 # images **has seen the shift**, so it shows what the method can do for someone who already has
-# labelled data from after it. We report both, which makes three arms in all.
+# labelled data from after it. We report both. With ERM, that makes three *arms* of the experiment.
 
 
 # %%

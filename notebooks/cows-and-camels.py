@@ -115,6 +115,11 @@ report.figure(
 #
 # The paper [prints two symbols the wrong way round](#erratum-generator), and we follow its code. To
 # check the result, we count how often the background's sign agrees with the label.
+#
+# Each check in this book ends in a box like the one below. *Printed* is what the paper says, *measured* is
+# what this run found, and the *criterion* is the rule that turns the two into
+# [a verdict](../book/scorecard.md). The verdict *stand-in* means that the run was too small to decide, or used
+# substitute data. The scorecard also has the verdicts at the papers' full budgets.
 
 # %%
 on_grass = train.x[:, 5:].sum(1) > 0
@@ -551,7 +556,8 @@ report.say(
 # $c \cdot \operatorname{sign}(w_\text{spu})$ to the background of every test row. No animal has
 # changed, yet every score rises by $c \sum_j \lvert w_{\text{spu},j} \rvert$, and in the end the model
 # sees only cows. We try this on the four models that we trained for Proposition 1, and on the
-# selected trial of AND-mask per example.
+# selected trial of AND-mask per example. In the figure, models that fail at the same shift hide each
+# other's lines.
 
 # %%
 from dataclasses import replace

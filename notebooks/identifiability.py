@@ -94,7 +94,8 @@ report.figure(
 # \end{aligned}
 # $$
 #
-# The specialist $f_k$ saves $R_k(f) - R_k(f_k)$ in its environment. The paper's objective (2) adds
+# The specialist $f_k$ saves $R_k(f) - R_k(f_k)$ in its environment. The paper's equation (2), which we
+# call *objective (2)* from here on, adds
 # up those savings, and charges for them with a weight $\lambda$:
 #
 # $$

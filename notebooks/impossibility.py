@@ -78,7 +78,9 @@ report.figure(
 #
 # The ZIN paper defines its terms by cause and effect. The *invariant* features $X_\text{inv}$ are
 # the direct causes of the label $Y$. In its running example, the *spurious* features $X_\text{spu}$
-# are the label's effects. Each variable is computed from the one before it and some independent
+# are the label's effects. This is narrower than [our first definition](spurious-correlations.py), which asked only
+# that $\Pr(Y \mid X_\text{inv})$ stay the same, and so let the animal's shape count although it is an effect.
+# Each variable is computed from the one before it and some independent
 # noise $\xi$:
 #
 # $$

@@ -485,7 +485,9 @@ report.figure(
 # %% [markdown]
 # ### The missing factor 2
 #
-# The picture has two tails, because the environments can agree to raise the weight or agree to
+# The theorem's bound comes from *Hoeffding's inequality*: the mean of $n_\text{env}$ fair votes reaches $\tau$
+# with probability at most $\exp(-\tau^2 n_\text{env}/2)$. That covers one tail.
+# The picture has two, because the environments can agree to raise the weight or agree to
 # lower it. The paper counts only one, and so [prints the bound without the factor
 # 2](#erratum-hoeffding). (Its equation 18 also writes "mask $= 0$" for the event that the mask is
 # 1.) Three environments and $\tau = 1$ are a counterexample. The weight is blocked with probability
@@ -579,7 +581,8 @@ report.claim(
 # %% [markdown]
 # ### A check with no chance in it
 #
-# The flipping argument can be tested exactly. Take one data set with ten environments of just two
+# We argued that flipping the spurious feature in one environment flips its vote. That can be tested
+# exactly. Take one data set with ten environments of just two
 # rows each. Flipping the spurious feature in any subset of the environments gives $2^{10}$ versions
 # of it, which we put side by side as columns. If the argument is right, then exactly a share $q$ of
 # them pass, at any $w_\text{inv}$.
@@ -857,7 +860,8 @@ report.say(
 # %% [markdown]
 # ## The whole run on a finite sample
 #
-# On a sample, the vote {eq}`eq-mask-probabilities-vote` is a sum over rows, and the rows' errors
+# On a sample, a vote is the sign of a sum over rows (equation {eq}`eq-mask-probabilities-vote`, in the
+# proof of Theorem 4.1), and the rows' errors
 # change as $w_\text{inv}$ moves. So an environment can change its mind, and a weight that is
 # blocked at first may be *released* later. Every step is now a new chance. But the number of
 # chances grows only in proportion to the steps, while each chance shrinks exponentially with the

@@ -166,6 +166,7 @@ def entropy(column, given, within_periods):
 
 # %% [markdown]
 # Each information is a difference of two such entropies, in nats a row. We try each column in turn as $U$.
+# A true information is never negative, but an estimate of one that is zero can be.
 
 
 # %%
@@ -215,7 +216,8 @@ report.table(
 # which can remove a direction in place of whole columns.
 #
 # No model is trained until the columns are chosen, so the choice can serve any model. `ZINSelector` makes
-# it as a step of a scikit-learn pipeline.
+# it as a step of a scikit-learn pipeline. Its `shift_` is each column's shift, and `support_` says whether the
+# column is kept.
 
 # %%
 selector = ZINSelector().fit(
@@ -270,7 +272,8 @@ def everyone(table):
 
 # %% [markdown]
 # We run them on each table as it is, and again with a shortcut. The tables have different units, so we divide each
-# error by that of ERM on the real columns. A result of 1 then means that the shortcut did no harm.
+# error by that of ERM on the real columns. A result of 1 is then as good as ERM with no shortcut to mislead it.
+# In the figure, tables with the same result share one dot.
 
 # %%
 clean, hurt = {}, {}

@@ -464,8 +464,8 @@ groups = mine.groupby("through").error.agg(["size", "mean"]).reindex(names)
 groups["size"] = groups["size"].fillna(0).astype(int)
 report.table(
     groups.rename(index=names).set_axis(["data sets", "mean test error"], axis=1),
-    f"With {n_envs} environments, τ = {tau:g}, and features of each kind numbering {dim_inv} (invariant) "
-    f"and {dim_spu} (spurious), the signs let some feature through with probability {chance:.3f}: in "
+    f"With {n_envs} environments, τ = {tau:g}, and {dim_inv} invariant "
+    f"and {dim_spu} spurious features, the signs let some feature through with probability {chance:.3f}: in "
     f"{chance * datasets:.1f} of {datasets} data sets, on average. The invariant features alone allow "
     f"an error of {best:.3f}.",
     budget=f"{rows:,} rows an environment, {steps:,} steps",

@@ -20,7 +20,8 @@
 # each.
 #
 # Every chapter starts with its parameters, which [you can change](../book/running.md), and its
-# imports.
+# imports. Open the parameters to see where names such as `samples` and `steps` come from. The *budget*
+# in a caption says how much data and training went into that result.
 
 # %% tags=["parameters"]
 # fmt: off
@@ -220,8 +221,8 @@ report.say(
 #
 # The practical version, IRMv1, allows the simplest corrections. Each environment may imagine
 # replacing the score $f$ by $uf + v$, which rescales it and shifts it. If the score is already
-# right for that environment, then its risk is least at $u = 1$ and $v = 0$, and so both derivatives
-# are zero there. The penalty is the sum of their squares:
+# right for that environment, then its risk is least at $u = 1$ and $v = 0$, and so the risk's derivatives
+# in $u$ and in $v$ are both zero there. The penalty is the sum of their squares:
 #
 # $$
 # P = \sum_e \bigg[\Big(\frac{\partial R_e}{\partial u}\Big)^2 + \Big(\frac{\partial R_e}{\partial v}\Big)^2\bigg].
@@ -229,7 +230,8 @@ report.say(
 #
 # We never change $u$ and $v$. They exist only so that we can differentiate by them. The objective
 # is $(1 - \lambda) \bar R + \lambda P$, with $\lambda$ between 0 and 1. This form, with the shift,
-# is that of {cite:t}`aubin2021`, whose benchmark we use later. Training has to differentiate the
+# is that of {cite:t}`aubin2021`, whose benchmark we use later. (The chapters on ZIN use a form without
+# the shift, and call it just IRM.) Training has to differentiate the
 # derivatives, which is what `create_graph` allows.
 
 

@@ -74,7 +74,7 @@ report.figure(
 #
 # {cite:t}`aubin2021` define three problems. We have met Example 2
 # ([cows and camels](cows-and-camels.py)) and Example 3 ([the small margin](small-margin.py)).
-# **Example 1** is a regression, so its error is a mean squared error. The invariant features cause a
+# Their **Example 1**, which is not the ZIN paper's, is a regression, so its error is a mean squared error. The invariant features cause a
 # hidden vector $h$, whose sum is the target. The spurious features are a noisy *effect* of $h$. How much
 # they should be trusted depends on how noisy $h$ is, and that differs between the environments.
 
@@ -111,7 +111,8 @@ report.figure(
 # search had twenty trials, or random settings of the hyperparameters, which we can replay exactly.
 # Their AND-mask is a variant that takes plain gradient steps, and we call it AND-mask (Aubin et al.).
 # We share no code with them and draw different data, so if our errors agree with theirs, that tests our
-# generators, methods and rule for selection all together.
+# generators, methods and rule for selection all together. The scrambled forms are replayed only with
+# `replay_scrambled`, as in the [full protocol](../book/full-protocol.md).
 
 # %%
 from invlab.search import summary, sweep
@@ -306,7 +307,7 @@ SOLVED = norm.cdf(-(5**0.5)) + 0.02
 # %% [markdown]
 # Read the boards by column, since each column has its own colour scale. Do not read much into a dark
 # cell on Example 2 as drawn. That problem [needs a long run and a lucky trial](cows-and-camels.py), and
-# a search of twenty trials may have none.
+# a search of twenty trials may have none. ISR-Mean is on the second board only.
 
 
 # %% tags=["hide-input"]
