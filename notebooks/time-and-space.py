@@ -903,7 +903,9 @@ report.say(
 {worst["erm"].mean() - printed(1, "erm").mean():+.0f} points on average, and halving the noise
 moves it by {(halved - worst["erm"]).mean():+.0f}. Since the text leaves the noise open, it does not determine the
 tables by itself. Against ERM, the worst accuracy changes by {over_erm["irm"]:+.0f} points with IRM,
-{over_erm["zin-gradient"]:+.0f} with ZIN (authors' code) and {over_erm["zin"]:+.0f} with ZIN (default)."""
+{over_erm["zin-gradient"]:+.0f} with ZIN (authors' code) and {over_erm["zin"]:+.0f} with ZIN (default).
+Those are averages. In its least favourable setting, ZIN (default) differs from ZIN (authors' code) by
+{(worst["zin"] - worst["zin-gradient"]).mean(1).min():+.0f} points."""
 )
 
 # %% [markdown]

@@ -312,7 +312,7 @@ def details(result, finding):
         ends = (place(change, end) for end in change.span)
         words += " The change probably lies between {} and {}.".format(*ends)
     fate = (
-        "ZIN keeps it, since it may be a cause."
+        "It may still be a cause, so ZIN keeps it; whether you should depends on what dropping it costs."
         if finding.effect
         else "ZIN gave it up."
     )

@@ -281,7 +281,7 @@ small |= {"trials": 4, "seeds": 1}
 hidden = sweep(Louder, [Fishr, "erm"], model="mlp:8", **small)
 
 
-# %% tags=["hide-input"]
+# %%
 def errors(rows):
     table = summary(rows).set_index("method").rename(index=report.label)
     names = {"validation_error": "Validation error", "test_error": "Test error"}

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -37,7 +38,7 @@ def overview(tmp_path):
     def build(page, *claims):
         (tmp_path / "book").mkdir(exist_ok=True)
         (tmp_path / "book/errata.md").write_text(page, encoding="utf-8")
-        return BeautifulSoup(errata.piece("errata", tmp_path, run(*claims)), "html.parser")
+        return BeautifulSoup(errata.piece("errata", tmp_path, run(*claims), run()), "html.parser")
 
     return build
 
@@ -45,7 +46,9 @@ def overview(tmp_path):
 def test_an_entry_and_its_scorecard_row_link_to_each_other(overview, tmp_path):
     rows = [row.text.strip() for row in overview(PAGE, BOUND, SIGN).select("tbody tr")]
     assert rows == ["On boundcorrected", "On signconfirmed"]
-    shown = BeautifulSoup(errata.piece("erratum-bound", tmp_path, run(BOUND, SIGN)), "html.parser")
+    shown = BeautifulSoup(
+        errata.piece("erratum-bound", tmp_path, run(BOUND, SIGN), run()), "html.parser"
+    )
     assert [badge.text for badge in shown.select(".invlab-verdict")] == ["corrected"]
     assert "A <statement>" in shown.text
     page, _, target = shown.select("a")[-1]["href"].partition("#")
@@ -73,6 +76,13 @@ def test_an_entry_and_its_scorecard_row_link_to_each_other(overview, tmp_path):
 def test_the_build_fails_if_errata_and_claims_disagree(overview, page, claims, message):
     with pytest.raises(BuildError, match=message):
         overview(page, *claims)
+
+
+def test_an_entry_shows_the_recorded_verdict(tmp_path):
+    short = replace(BOUND, verdict="stand-in", decisive=False)
+    shown = errata.piece("erratum-bound", tmp_path, run(short), run(BOUND))
+    assert ">corrected<" in shown
+    assert "stand-in" not in shown
 
 
 def test_our_own_checks_are_counted_and_listed_apart():

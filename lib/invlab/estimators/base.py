@@ -268,7 +268,7 @@ class BaseClassifier(ClassifierMixin, BasePredictor):
 
     @property
     def coef_(self) -> np.ndarray:
-        """A linear model's coefficients in the units of X: (C, d), or (1, d) for two classes."""
+        """A linear model's coefficients (C, d), or (1, d) for two classes, in the units of X."""
         return self._linear()[0]
 
     @property

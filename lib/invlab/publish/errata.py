@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 
@@ -19,9 +20,16 @@ _EXCLUDED = {
 }
 
 
-def piece(name: str, sources: Path, run: Run) -> str:
-    """`errata` is the page's overview, and `erratum-NAME` the claims behind one entry."""
-    claims = list(run.claims().values())
+def piece(name: str, sources: Path, run: Run, recorded: Run) -> str:
+    """`errata` is the page's overview, and `erratum-NAME` the claims behind one entry.
+
+    A claim's verdict is the recorded one, if it has one.
+    """
+    built, of_record = run.claims(), recorded.claims()
+    claims = [
+        (chapter, replace(of_record.get(id, (chapter, claim))[1], erratum=claim.erratum))
+        for id, (chapter, claim) in built.items()
+    ]
     if name != "errata":
         return "".join(
             block(
@@ -33,7 +41,7 @@ def piece(name: str, sources: Path, run: Run) -> str:
             if claim.erratum == name
         )
     page = (sources / "book/errata.md").read_text("utf-8")
-    if found := disagreements(page, [claim for _, claim in claims]):
+    if found := disagreements(page, [claim for _, claim in built.values()]):
         raise BuildError("The errata and the claims disagree.\n" + "\n".join(found))
     rows: dict[str, list[list[str]]] = {}
     for label, (part, title) in _entries(page).items():

@@ -19,7 +19,7 @@ def generate(
         case ["scorecard"]:
             return scorecard.scorecard(run, recording.read(sources))
         case ["errata"] | ["erratum", _]:
-            return errata.piece(name, sources, run)
+            return errata.piece(name, sources, run, recording.read(sources))
         case ["costs"]:
             return results.costs(run)
         case ["recorded"]:

@@ -116,13 +116,15 @@ def claim(
         bool(decisive),
         erratum,
     )
+    note = "" if decisive else "This run is too small to decide."
+    note = "Substitute data can neither confirm nor refute this." if stand_in else note
     rows = {
         "Expected" if found.ours else "Printed": printed,
         "Measured": measured,
         "Criterion": criterion,
         "Checked": "" if evidence is None else "; ".join(STATEMENTS[id].hypotheses),
         "Data": data,
-        "Note": "" if decisive else "This run is too small to decide.",
+        "Note": note,
     }
     details = "".join(f"<dt>{k}</dt><dd>{notation(v)}</dd>" for k, v in rows.items() if v)
     show(
