@@ -127,6 +127,13 @@ def larger(_: Any, a: Any, b: Any) -> Any:
     return _lanewise(lambda ops, a, b: ops.select(ops.fcmp_ordered(">", a, b), a, b), a, b)
 
 
+@intrinsic
+def where_positive(_: Any, a: Any, b: Any) -> Any:
+    """b where a > 0, and 0 elsewhere."""
+    zero = _VECTOR(None)
+    return _lanewise(lambda ops, a, b: ops.select(ops.fcmp_ordered(">", a, zero), b, zero), a, b)
+
+
 ROUNDER = 1.5 * 2**23
 """Adding this to a small float rounds it to a whole number, which then fills its lowest bits."""
 
@@ -150,6 +157,12 @@ def load(_: Any, array: Any, at: Any) -> Any:
         return builder.load(_address(context, builder, array, args[0], args[1], WIDTH), align=4)
 
     return _lanes(array, types.intp), generate
+
+
+@numba.njit(forceinline=True)
+def item(array: Any, at: int) -> Any:
+    """`array[at]`, without the test for a negative index."""
+    return array[numba.uintp(at)]
 
 
 @intrinsic

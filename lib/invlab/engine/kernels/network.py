@@ -20,10 +20,11 @@ from invlab.engine.kernels.lanes import (
     compiled,
     fill,
     fma,
+    item,
     larger,
     load,
-    smaller,
     store,
+    where_positive,
 )
 
 
@@ -40,23 +41,27 @@ def _sweep(backward: bool, widths: Any, weights: Any, x: Any, scores: Any, scrat
             w[p] = weights[p, b]
         if backward:
             sums[:] = 0
+        column = b * sets // models * dim
         for start in range(0, n, WIDTH):
             # The last tile ends at the last row, so it may repeat some rows of the one before.
             row = min(start, n - WIDTH)
             for j in range(dim):
-                store(units, j * WIDTH, load(x, (b * sets // models * dim + j) * n + row))
+                store(units, j * WIDTH, load(x, (column + j) * n + row))
             first = p = 0
             for layer in range(layers):
                 inputs, width = widths[layer], widths[layer + 1]
                 last = layer == layers - 1
                 # Units go in pairs, which halves the loads. An odd one out is its own partner.
                 for i in range(0, 0 if backward and last else width, 2):
-                    k, at = min(i + 1, width - 1), np.uintp(p + i * inputs)
-                    to = np.uintp(p + k * inputs)
-                    t, u = fill(w[p + width * inputs + i]), fill(w[p + width * inputs + k])
-                    for j in range(np.uintp(inputs)):
-                        unit = load(units, (first + np.intp(j)) * WIDTH)
-                        t, u = fma(unit, w[at + j], t), fma(unit, w[to + j], u)
+                    k = min(i + 1, width - 1)
+                    at, to, bias = p + i * inputs, p + k * inputs, p + width * inputs
+                    # The first input stands apart, so that a layer with one needs no loop.
+                    unit = load(units, first * WIDTH)
+                    t = fma(unit, item(w, at), item(w, bias + i))
+                    u = fma(unit, item(w, to), item(w, bias + k))
+                    for j in range(1, inputs):
+                        unit = load(units, (first + j) * WIDTH)
+                        t, u = fma(unit, item(w, at + j), t), fma(unit, item(w, to + j), u)
                     if last:
                         store(scores, (b * outputs + i) * n + row, t)
                         store(scores, (b * outputs + k) * n + row, u)
@@ -97,12 +102,12 @@ def _propagate(widths: Any, w: Any, above: int, units: Any, deltas: Any, sums: A
                 add_dot(sums, (p + i * inputs + j) * PARTIALS, t, unit)
                 if paired:
                     add_dot(sums, (p + (i + 1) * inputs + j) * PARTIALS, u, unit)
+        top = load(deltas, above * WIDTH)
         for j in range(inputs if layer else 0):
-            t = fill(0.0)
-            for i in range(width):
-                t = fma(load(deltas, (above + i) * WIDTH), w[p + i * inputs + j], t)
-            active = smaller(load(units, (first + j) * WIDTH) * 1e38, 1.0)
-            store(deltas, (first + j) * WIDTH, t * active)
+            t = top * item(w, p + j)
+            for i in range(1, width):
+                t = fma(load(deltas, (above + i) * WIDTH), item(w, p + i * inputs + j), t)
+            store(deltas, (first + j) * WIDTH, where_positive(load(units, (first + j) * WIDTH), t))
         above = first
 
 
