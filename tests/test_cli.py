@@ -107,6 +107,7 @@ def test_the_recorded_command_repeats_the_sweep(tmp_path):
     settings = ["problem.p_spu", "method.warmup", "model", "selection"]
     assert rows.loc[0, settings].tolist() == ["0.9,0.6", 0.2, "MLP(hidden=(3,))", "test"]
     assert rows["seed"].tolist() == [4, 4, 5]
+    assert main(["summary", "rows.csv"]) == 0  # A network leaves `spurious_weight` empty.
     assert about["versions"]["pandas"] == pd.__version__
     assert "core" in about["hardware"]
     assert str(tmp_path) not in about["command"]
@@ -119,9 +120,17 @@ def test_a_summary_reads_the_last_releases_rows_and_a_spreadsheets_copy(capsys):
     Path("old.csv").write_text(RELEASED)
     saved = RELEASED.replace(",", ";").replace(".", ",").replace("True", "TRUE")
     Path("saved.csv").write_text(saved.replace("False", "FALSE"), "utf-8-sig")
-    for file in ("old.csv", "saved.csv"):
+    head, _, body = RELEASED.partition("\n")
+    Path("capitals.csv").write_text(f"{head.upper()}\n{body}")
+    for file in ("old.csv", "saved.csv", "capitals.csv"):
         assert main(["summary", file, "--format", "markdown", "--digits", "2"]) == 0
         assert "| ERM | 0.50 ± 0.00 |" in capsys.readouterr().out
+    Path("gap.csv").write_text(RELEASED.replace("example3", "", 1))
+    assert main(["summary", "gap.csv"]) == 1
+    assert "a row has no problem" in capsys.readouterr().err
+    Path("german.csv").write_text(RELEASED.replace("True", "WAHR").replace("False", "FALSCH"))
+    assert main(["summary", "german.csv"]) == 1
+    assert "failed must hold only TRUE or FALSE" in capsys.readouterr().err
 
 
 def test_a_sweep_replaces_the_last_releases_and_its_own():

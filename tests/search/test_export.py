@@ -32,7 +32,7 @@ def test_markdown_as_a_parser_reads_it(table):
     assert cells == [
         *("Method", "p, n_envs = 2", "p, n_envs = 10"),
         *("ERM", "0.20 ± 0.10", "0.50 ± 0.00"),
-        *(ODD, "diverged", "n/a"),
+        *(ODD, "no result", "n/a"),
     ]
     assert "over 2 seeds" in caption
     assert "TEST error" in caption
@@ -42,7 +42,7 @@ def test_latex_keeps_names_as_text(table):
     lines = to_latex(table).splitlines()
     assert r"ERM & 0.200 $\pm$ 0.100 & 0.500 $\pm$ 0.000 \\" in lines
     assert lines[-4].startswith(r"my\_method \& 50\% \textbar{} \textless{}b\textgreater{}\$x\$")
-    assert r"\textbackslash{}input\{f\} & diverged & n/a" in lines[-4]
+    assert r"\textbackslash{}input\{f\} & no result & n/a" in lines[-4]
     assert to_latex(table).isascii()
 
 

@@ -73,7 +73,7 @@ def _grid(summary: pd.DataFrame, measure: str, digits: int) -> tuple[list[list[s
     table["method"] = _headings(table, "method", shared, ["problem"])
     down = _headings(table, "method", [n for n in settings if n == "selection"], ["whole"])
     cells = {
-        at: "diverged" if pd.isna(mean) else f"{mean:.{digits}f} ± {sd:.{digits}f}"
+        at: "no result" if pd.isna(mean) else f"{mean:.{digits}f} ± {sd:.{digits}f}"
         for at, mean, sd in zip(
             zip(down, across, strict=True), summary[measure], summary[f"{measure}_sd"], strict=True
         )

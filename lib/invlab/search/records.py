@@ -17,7 +17,7 @@ from invlab.search import columns, keys
 from invlab.search.names import find_model, model_name
 from invlab.tables.reader import read_table
 
-NEEDED = (*columns.RUN, "train_error", "test_error", "selected")
+NEEDED = (*columns.RUN, "train_error", "test_error", "failed", "selected")
 """Every sweep has these columns; the others depend on its methods and settings."""
 
 
@@ -63,8 +63,16 @@ def write(
 def read(file: Path) -> pd.DataFrame:
     """A sweep's rows, in any format version, also after a spreadsheet has saved them."""
     rows = read_table(file, text=("problem", "method"))
+    rows = rows if "problem" in rows else rows.rename(columns=str.lower)
     if missing := [name for name in NEEDED if name not in rows]:
         raise ValueError(f"{file} does not hold a sweep's rows: it has no column {missing[0]}.")
+    if gaps := [name for name in columns.RUN if rows[name].isna().any()]:
+        raise ValueError(f"In {file}, a row has no {gaps[0]}.")
+    rows = rows.astype({name: float for name in rows if rows[name].isna().all()})
+    numbers = [*columns.RUN[2:], *columns.ERRORS, *columns.measures(rows)]
+    for names, kinds, what in ((numbers, "if", "numbers"), (columns.FLAGS, "b", "TRUE or FALSE")):
+        if wrong := [name for name in names if name in rows and rows[name].dtype.kind not in kinds]:
+            raise ValueError(f"In {file}, the column {wrong[0]} must hold only {what}.")
     return rows.replace(r"^'(?=[=+\-@\t\r])", "", regex=True)
 
 
