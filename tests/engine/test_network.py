@@ -37,6 +37,13 @@ def test_scores_and_two_derivatives(widths, n, sets, trials):
         assert_close(second[:, b], torch.cat([c.flatten() for c in curves]), atol=1e-4, rtol=1e-4)
 
 
+def test_wide_networks_run_one_by_one_with_the_same_scores():
+    model, x = MLP((300,)), torch.randn(2, 1000, 70, generator=torch.Generator().manual_seed(0))
+    starts = [model.initial(70, 1, seed) for seed in range(4)]
+    expected = [plain.network((70, 300, 1), w)(x[b // 2]).T for b, w in enumerate(starts)]
+    assert_close(model.scores(torch.stack(starts, dim=1), x, 1), torch.stack(expected))
+
+
 def test_a_diverged_model_shows_and_spoils_no_other():
     model = MLP((3,))
     weights = model.initial(2, 1, 0).unsqueeze(1).repeat(1, 2)

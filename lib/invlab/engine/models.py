@@ -11,6 +11,8 @@ from torch import Tensor, nn
 NARROW = 64
 # Past this size, a matrix product for each layer is as fast as the fused kernel.
 _FUSED_WEIGHTS = 4096
+# Past this many hidden values in one model, several together would not stay in the cache.
+_APART = 2**18
 
 
 class Model(Protocol):
@@ -74,6 +76,11 @@ class MLP:
 
             widths = (dim, *self.hidden, outputs)
             return FusedScores.apply(weights, x, widths, lambda w: self._layers(w, x, outputs)[0])
+        if x.is_cpu and (count := weights.shape[1]) > 1 and n * sum(self.hidden) > _APART:
+            pairs = zip(
+                weights.split(1, dim=1), (b * len(x) // count for b in range(count)), strict=True
+            )
+            return torch.cat([self._layers(w, x[s, None], outputs)[0] for w, s in pairs])
         return self._layers(weights, x, outputs)[0]
 
     def to_module(self, weights: Tensor, outputs: int) -> nn.Module:
