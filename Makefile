@@ -2,6 +2,8 @@
 PYTHON ?= python3
 PROFILE ?= quick
 RUN := .venv/bin/python -m
+# pip would compile on one core, and the packages' own tests too. A few files are not valid Python.
+COMPILE := $(RUN) compileall -qq -j 0 -x '/tests/' .venv/lib 2>/dev/null || true
 
 .PHONY: book test lint test-book times
 
@@ -29,9 +31,11 @@ times: test-book
 	$(PYTHON) -m venv .venv
 
 .venv/.book: .venv/pyvenv.cfg pyproject.toml requirements.txt
-	$(RUN) pip install --quiet -c requirements.txt -e .
+	$(RUN) pip install --quiet --no-compile -c requirements.txt -e .
+	$(COMPILE)
 	touch $@
 
 .venv/.dev: .venv/pyvenv.cfg pyproject.toml requirements.txt
-	$(RUN) pip install --quiet -c requirements.txt -e ".[dev]"
+	$(RUN) pip install --quiet --no-compile -c requirements.txt -e ".[dev]"
+	$(COMPILE)
 	touch .venv/.book $@

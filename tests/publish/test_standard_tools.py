@@ -30,7 +30,7 @@ def test_papermill_sees_every_parameter(name, tmp_path):
         assert seen[p.name]["inferred_type_name"] == p.type
         assert seen[p.name]["help"].startswith(p.description)
         if p.type != p.scalar:  # `papermill -p` passes one number or text.
-            converted = rf"^{p.name} = (\w+\()*report\.as_list\({p.name},"
+            converted = rf"^{p.name} = (\w+\()*report\.as_list\({p.name}\b"
             assert re.search(converted, file.read_text(encoding="utf-8"), re.MULTILINE)
 
 
