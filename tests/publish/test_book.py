@@ -140,7 +140,8 @@ def test_a_known_repository_gives_links_and_notebooks_that_install_invlab(source
     monkeypatch.setenv("INVLAB_REPOSITORY", "someone/invlab; rm")
     assert main(BOOK) == 1
     monkeypatch.setenv("INVLAB_REPOSITORY", "someone/invlab@abc123")
-    assert main(BOOK) == 0
+    # In a process of its own, as the workflow runs it: Sphinx keeps state between builds.
+    subprocess.run([sys.executable, "-m", "invlab", *BOOK], check=True)
     html = (sources / "_build/html/notebooks/one.html").read_text("utf-8")
     assert 'href="https://github.com/someone/invlab"' in html
     (branch,) = re.findall(
