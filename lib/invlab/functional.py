@@ -231,10 +231,22 @@ def row_slopes(scores: Tensor, y: Tensor, task: Task) -> Tensor:
     if task == "multiclass":
         return scores.softmax(1).scatter_add(1, y.long(), scores.new_full((), -1).expand_as(y))
     if task == "binary":
-        # This is σ(f) − y, which as written would round to 0 for a confident, correct row.
-        sign = 1 - 2 * y
-        return sign * (sign * scores).sigmoid()
+        return logistic_slopes(scores, 1 - 2 * y)
     return 2 * (scores - y)
+
+
+def logistic_slopes(scores: Tensor, signs: Tensor) -> Tensor:
+    """`row_slopes` for two classes.
+
+    Args:
+        scores: The scores f.
+        signs: 1 − 2y.
+
+    Returns:
+        ℓ′, in the shape of the scores.
+    """
+    # This is σ(f) − y, which as written would round to 0 for a confident, correct row.
+    return signs * (signs * scores).sigmoid_()
 
 
 def scale_slopes(slopes: Tensor, scores: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -110,6 +111,26 @@ class Batch:
         if self._risks is None:
             return RowStatistics(self._training, weights, self.draw())
         return LinearStatistics(self._risks, weights)
+
+    def steady_grad(
+        self, penalty: Callable[[Statistics], Tensor | None], risk_weight: Tensor | float
+    ) -> Callable[[Statistics], Tensor]:
+        """`Statistics.grad`, for a penalty that is the same weighted sum of statistics at all steps.
+
+        The closed forms then need autograd only once, to find those weights.
+
+        Args:
+            penalty: Gives one for each model, (B,).
+            risk_weight: One number, or one for each model.
+
+        Returns:
+            The `direction` for `descend`.
+        """
+        if self._risks is None:
+            return lambda stats: stats.grad(penalty(stats), risk_weight)
+        start = LinearStatistics(self._risks, self.initial())
+        slopes = start.slopes_of(penalty(start))
+        return lambda stats: cast(LinearStatistics, stats).chain(slopes, risk_weight)
 
     @isolated()
     def descend(

@@ -1,16 +1,19 @@
 """Statistics of a linear model with one output, in closed form.
 
 With f = w·x, the dummy-scale slope is w·g_e and the dummy-shift slope is g_e's bias entry. So
-autograd sees only w, R_e and g_e, and the chain rule is finished with a Hessian-vector product.
+autograd sees only a method's own formula, and the chain rule is finished here, with a
+Hessian-vector product.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from invlab import functional as IF
 from invlab.engine.models import NARROW, Linear, Model
 from invlab.engine.row_statistics import RowStatistics
 from invlab.engine.rows import Rows
@@ -40,8 +43,8 @@ class LinearRisks(ABC):
         """g_e, (E, P, B)."""
 
     @abstractmethod
-    def hessian_products(self, weights: Tensor, vectors: Tensor) -> Tensor:
-        """Each environment's Hessian times its own vector, (E, P, B)."""
+    def hessian_product(self, weights: Tensor, vectors: Tensor) -> Tensor:
+        """The sum (P, B) of each environment's Hessian times its own vector, (E, P, B)."""
 
     def blocks(self) -> list[tuple[Tensor, Tensor]]:
         """Features with a column of ones, and targets, by data set and then environment."""
@@ -72,27 +75,104 @@ class SquaredRisks(LinearRisks):
         super().__init__(rows)
         joined = (torch.column_stack(block).double() for block in self.blocks())
         self._moments = self.stack([xy.T @ xy / len(xy) for xy in joined])
+        self._slopes = 2 * self._moments[:, :, :-1]
+        # Side by side, so that one product also sums over the environments.
+        self._hessians = self._slopes[..., :-1].flatten(1, 2).mT[:, None].to(rows.x).contiguous()
 
     def values(self, weights: Tensor) -> Tensor:
-        u = F.pad(weights.double(), (0, 0, 0, 1), value=-1.0)
+        u = _extended(weights)
         return (_apply(self._moments, u) * u).sum(1).to(weights.dtype)
 
     def gradients(self, weights: Tensor) -> Tensor:
-        u = F.pad(weights.double(), (0, 0, 0, 1), value=-1.0)
-        return 2 * _apply(self._moments[:, :, :-1], u).to(weights.dtype)
+        return _apply(self._slopes, _extended(weights), weights.dtype)
 
-    def hessian_products(self, weights: Tensor, vectors: Tensor) -> Tensor:
-        return 2 * _apply(self._moments[:, :, :-1, :-1], vectors.double()).to(weights.dtype)
+    def hessian_product(self, weights: Tensor, vectors: Tensor) -> Tensor:
+        return _apply(self._hessians, vectors.flatten(0, 1))[0]
 
 
 class LinearStatistics(Statistics):
+    """To autograd, each statistic is a variable of its own."""
+
     def __init__(self, risks: LinearRisks, weights: Tensor) -> None:
         self._risks = risks
         self._point = weights
         self.weights = weights.detach().requires_grad_()
+        self._read = {"weights": self.weights}
 
     def by_row(self) -> RowStatistics:
         return self._by_row
+
+    @cached_property
+    def risk(self) -> Tensor:
+        return self._variable("risk", self._risks.values(self._point))
+
+    @cached_property
+    def gradient(self) -> Tensor:
+        return self._variable("gradient", self._gradient)
+
+    @cached_property
+    def gradient_spread(self) -> Tensor:
+        return self._variable("spread", IF.spread(self._gradient).sum(0))
+
+    @cached_property
+    def scale_slope(self) -> Tensor:
+        return (self.gradient * self.weights).sum(1)
+
+    @cached_property
+    def shift_slope(self) -> Tensor:
+        return self.gradient[:, -1:]
+
+    @cached_property
+    def squared_scale_slope(self) -> Tensor:
+        return self._variable("scale", self._scale_slope.square())
+
+    @cached_property
+    def squared_shift_slope(self) -> Tensor:
+        return self._variable("shift", self._gradient[:, -1:].square())
+
+    @cached_property
+    def score_variance(self) -> Tensor:
+        return self._variable("variance", (self._covaried * self._point).sum(1))
+
+    def grad(self, penalty: Tensor | None = None, risk_weight: Tensor | float = 1.0) -> Tensor:
+        return self.chain(self.slopes_of(penalty), risk_weight)
+
+    def slopes_of(self, penalty: Tensor | None) -> dict[str, Tensor]:
+        """The penalty's derivative in each statistic that it read."""
+        if penalty is None or not penalty.requires_grad:
+            return {}
+        read = self._read
+        found = torch.autograd.grad(penalty.sum(), [*read.values()], None, True, allow_unused=True)
+        return {name: slope for name, slope in zip(read, found, strict=True) if slope is not None}
+
+    def chain(self, slopes: Mapping[str, Tensor], risk_weight: Tensor | float) -> Tensor:
+        """`grad`, from what `slopes_of` gave."""
+        g, w = self._gradient, self._point
+        total = g.sum(0).mul_(risk_weight / len(g))
+        vectors = torch.zeros_like(g) if slopes.keys() - {"weights", "risk", "variance"} else None
+        if "weights" in slopes:
+            total += slopes["weights"]
+        if "risk" in slopes:
+            total += (slopes["risk"].unsqueeze(1) * g).sum(0)
+        if "variance" in slopes:
+            total.add_((slopes["variance"].unsqueeze(1) * self._covaried).sum(0), alpha=2)
+        if vectors is None:
+            return total
+        if "gradient" in slopes:
+            vectors += slopes["gradient"]
+        if "spread" in slopes:
+            vectors.addcmul_(slopes["spread"], g - g.mean(0), value=2)
+        if "shift" in slopes:
+            vectors[:, -1:].addcmul_(slopes["shift"], g[:, -1:], value=2)
+        if "scale" in slopes:
+            factor = (slopes["scale"] * self._scale_slope).unsqueeze(1)
+            total.add_((factor * g).sum(0), alpha=2)
+            vectors.addcmul_(factor, w, value=2)
+        return total.add_(self._risks.hessian_product(w, vectors))
+
+    def _variable(self, name: str, value: Tensor) -> Tensor:
+        self._read[name] = value.detach().requires_grad_()
+        return self._read[name]
 
     @cached_property
     def _by_row(self) -> RowStatistics:
@@ -106,42 +186,21 @@ class LinearStatistics(Statistics):
         return self._risks.gradients(self._point)
 
     @cached_property
-    def risk(self) -> Tensor:
-        return self._risks.values(self._point).requires_grad_()
+    def _scale_slope(self) -> Tensor:
+        return (self._gradient * self._point).sum(1)
 
     @cached_property
-    def gradient(self) -> Tensor:
-        return self._gradient.detach().requires_grad_()
-
-    @cached_property
-    def scale_slope(self) -> Tensor:
-        return (self.gradient * self.weights).sum(1)
-
-    @cached_property
-    def shift_slope(self) -> Tensor:
-        return self.gradient[:, -1:]
-
-    @cached_property
-    def score_variance(self) -> Tensor:
-        return (_apply(self._risks.covariances, self.weights) * self.weights).sum(1)
-
-    def grad(self, penalty: Tensor | None = None, risk_weight: Tensor | float = 1.0) -> Tensor:
-        total = self._gradient.sum(0).mul_(risk_weight / len(self._gradient))
-        if penalty is None or not penalty.requires_grad:
-            return total
-        read = {k: v for k, v in vars(self).items() if k in ("weights", "risk", "gradient")}
-        found = torch.autograd.grad(penalty.sum(), [*read.values()], None, True, allow_unused=True)
-        slopes = {name: slope for name, slope in zip(read, found, strict=True) if slope is not None}
-        if "weights" in slopes:
-            total += slopes["weights"]
-        if "risk" in slopes:
-            total += (slopes["risk"].unsqueeze(1) * self._gradient).sum(0)
-        if "gradient" in slopes:
-            total += self._risks.hessian_products(self._point, slopes["gradient"]).sum(0)
-        return total
+    def _covaried(self) -> Tensor:
+        return _apply(self._risks.covariances, self._point)
 
 
-def _apply(matrices: Tensor, vectors: Tensor) -> Tensor:
-    """Multiply each model's vectors, (P, B) or (E, P, B), by its data set's (S, E, Q, P)."""
-    by_set = vectors.unflatten(-1, (len(matrices), -1)).transpose(-2, -3)
-    return (matrices.transpose(0, 1) @ by_set).transpose(1, 2).flatten(2)
+def _extended(weights: Tensor) -> Tensor:
+    return torch.constant_pad_nd(weights.double(), (0, 0, 0, 1), -1.0)
+
+
+def _apply(matrices: Tensor, vectors: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    """Each model's vector (P, B) times its data set's matrices (S, E, Q, P), as (E, Q, B)."""
+    sets, envs, size, _ = matrices.shape
+    by_set = vectors.reshape(len(vectors), sets, -1).transpose(0, 1)
+    products = torch.bmm(matrices.flatten(1, 2), by_set).transpose(0, 1)
+    return products.to(dtype=dtype, memory_format=torch.contiguous_format).reshape(envs, size, -1)

@@ -86,9 +86,11 @@ class RowStatistics(Statistics):
     @cached_property
     def slopes(self) -> Tensor:
         """ℓ′, (B, C, n)."""
-        # One data set's labels can broadcast over the models, which saves work.
-        shared = len(self.rows.y) == 1 and self.rows.outputs == 1
-        return IF.row_slopes(self.scores, self.rows.y if shared else self.y, self.rows.task)
+        if self.rows.task != "binary":
+            return IF.row_slopes(self.scores, self.y, self.rows.task)
+        signs = self.rows.signs
+        by_set = self.scores.reshape(len(signs), -1, signs.shape[2])
+        return IF.logistic_slopes(by_set, signs).view_as(self.scores)
 
     @cached_property
     def scale_slopes(self) -> Tensor:

@@ -139,6 +139,11 @@ class Rows:
         first = self.influence[:, :1]
         return first if (self.influence == first).all() else self.influence
 
+    @cached_property
+    def signs(self) -> Tensor:
+        """1 − 2y, (S, 1, n)."""
+        return 1 - 2 * self.y.unsqueeze(1)
+
     def targets(self, models: int) -> Tensor:
         """Repeat `y` for each trial.
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
+from invlab import functional as IF
+
 if TYPE_CHECKING:
     from invlab.engine.row_statistics import RowStatistics
 
@@ -67,6 +69,11 @@ class Statistics(ABC):
     def squared_shift_slope(self) -> Tensor:
         """The same for `shift_slope`."""
         return self.shift_slope.square()
+
+    @property
+    def gradient_spread(self) -> Tensor:
+        """Σ_e ‖g_e − ḡ‖², (B,)."""
+        return IF.spread(self.gradient).sum(0)
 
     @abstractmethod
     def grad(self, penalty: Tensor | None = None, risk_weight: Tensor | float = 1.0) -> Tensor:

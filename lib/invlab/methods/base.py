@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 import torch
@@ -24,6 +24,14 @@ from invlab.engine.modules import as_model
 from invlab.methods.checks import check_direction
 from invlab.methods.hyper import Hyper, hyper, is_open
 from invlab.subclassing import declare
+
+Penalty = TypeVar("Penalty")
+
+
+def steady(penalty: Penalty) -> Penalty:
+    """Mark a `penalty` for `Batch.steady_grad`. A subclass that overrides it loses the mark."""
+    vars(penalty)["steady"] = True
+    return penalty
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -116,7 +124,10 @@ class Method:
             The trained models.
         """
         optimizer = self.optimizer(batch.initial(), self.lr, self.decay)
-        return batch.descend(self.direction, optimizer, steps, record, self.schedule)
+        direction: Callable[[Statistics], Tensor] = self.direction
+        if type(self).direction is Method.direction and hasattr(self.penalty, "steady"):
+            direction = batch.steady_grad(self.penalty, self.risk_weight)
+        return batch.descend(direction, optimizer, steps, record, self.schedule)
 
     def obstacle(self, task: Task, n_envs: int, dim: int, model: Model) -> str | None:
         """Whether the method can be used on such data with such a model.

@@ -4,9 +4,8 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from invlab import functional as IF
 from invlab.engine import Statistics
-from invlab.methods.base import Method
+from invlab.methods.base import Method, steady
 from invlab.methods.hyper import Hyper, LogUniform, hyper
 
 
@@ -21,5 +20,6 @@ class IGA(Method):
     untuned: ClassVar = {"lam": 1000}
     lam: Hyper = hyper(1000.0, LogUniform(1, 5))
 
+    @steady
     def penalty(self, stats: Statistics) -> Tensor:
-        return self.lam * IF.spread(stats.gradient).sum(0)
+        return self.lam * stats.gradient_spread

@@ -5,7 +5,7 @@ from typing import ClassVar
 from torch import Tensor
 
 from invlab.engine import Statistics
-from invlab.methods.base import Method
+from invlab.methods.base import Method, steady
 from invlab.methods.hyper import Hyper, NearOne, hyper
 
 
@@ -27,6 +27,7 @@ class IRMv1(Method):
     def risk_weight(self) -> Tensor:
         return 1 - self.lam
 
+    @steady
     def penalty(self, stats: Statistics) -> Tensor:
         return self.lam * (stats.squared_scale_slope.sum(0) + stats.squared_shift_slope.sum((0, 1)))
 
@@ -42,5 +43,6 @@ class IBIRM(IRMv1):
     untuned: ClassVar = {**IRMv1.untuned, "gamma": 1e-5}
     gamma: Hyper = hyper(0.1, NearOne(-2, 0))
 
+    @steady
     def penalty(self, stats: Statistics) -> Tensor:
         return super().penalty(stats) + self.gamma * stats.score_variance.mean(0)

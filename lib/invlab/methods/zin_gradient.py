@@ -66,7 +66,7 @@ class Adversarial(Annealed):
             if self.convention == "irm":
                 found = each.grad(lam * (shares.shape[1] + two) * penalty)
             else:
-                found = each.grad(lam * penalty if penalised else None)
+                found = each.grad(lam * penalty) if penalised else stats.grad()
             if not frozen:
                 if self.centred:
                     slopes = slopes.detach() - mass * slopes.detach().mean(1, keepdim=True)

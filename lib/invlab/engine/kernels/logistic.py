@@ -156,11 +156,11 @@ class LogisticRisks(LinearRisks):
             self._make_room(weights)
         return self._run(_GRADIENT, weights[None])
 
-    def hessian_products(self, weights: Tensor, vectors: Tensor) -> Tensor:
+    def hessian_product(self, weights: Tensor, vectors: Tensor) -> Tensor:
         if self._kept_at != weights.numpy().tobytes():
             self._make_room(weights)
             self._run(_GRADIENT, weights[None])
-        return self._run(_HESSIAN, vectors)
+        return self._run(_HESSIAN, vectors).sum(0)
 
     def _make_room(self, weights: Tensor) -> None:
         size = len(self._tiles) * WIDTH * weights.shape[1] // len(self._counts)
