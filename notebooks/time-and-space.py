@@ -144,7 +144,8 @@ report.figure(
 #
 # $$R_k(f) = \frac1n \sum_{i=1}^n \rho_k(z_i)\, \ell(f_i, y_i),$$
 #
-# where $f_i$ is the score (the logit) that $f$ gives row $i$. (So the specialists' index moves up on this page.)
+# where $f_i$ is the score (the logit) that $f$ gives row $i$. Since a subscript on $f$ now names a row,
+# we write the specialists as $f^{(k)}$.
 # The objective adds to the risk a penalty: how much better a
 # specialist $f^{(k)}$ could do in each environment than the shared predictor $f$ does,
 #

@@ -49,8 +49,8 @@ class RiskGap(Method):
 
 # %% [markdown]
 # This function never sees a row. It receives `stats`, a few small tensors that describe each
-# environment, and the engine differentiates through them. That is why a new method runs as fast as a
-# built-in one. In the shapes below, E counts the environments, P the weights, C the model's outputs,
+# environment, and the engine differentiates through them. So a new method runs on the same
+# fast path as the built-in ones. In the shapes below, E counts the environments, P the weights, C the model's outputs,
 # and B the models.
 #
 # | `stats.` | Meaning | Shape |
@@ -60,6 +60,7 @@ class RiskGap(Method):
 # | `gradient` | $g_e$, the gradient of $R_e$ | E, P, B |
 # | `scale_slope` | the slope of $R_e$ in a factor on the score | E, B |
 # | `shift_slope` | its slope in an offset to the score | E, C, B |
+# | `gradient_spread` | $\sum_e \lVert g_e - \bar g \rVert^2$ | B |
 # | `score_variance` | the variance of the score | E, B |
 # | `progress` | the fraction of training done | |
 # | `memory` | a dictionary that is kept between steps | |
