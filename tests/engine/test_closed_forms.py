@@ -10,7 +10,8 @@ from invlab.engine.linear import LinearStatistics
 from invlab.engine.row_statistics import RowStatistics
 from invlab.engine.rows import Rows
 
-NAMES = ("risk", "gradient", "scale_slope", "shift_slope", "score_variance")
+NAMES = ["risk", "gradient", "scale_slope", "shift_slope", "score_variance"]
+NAMES += ["squared_scale_slope", "squared_shift_slope", "gradient_spread"]
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
@@ -37,7 +38,7 @@ def test_statistics_and_their_gradients(task, sizes, dim, trials, scale):
         ours, theirs = getattr(fast, name), getattr(slow, name)
         mix = torch.randn(ours.shape)
         slopes = [
-            stats.grad((mix * value).flatten(0, -2).sum(0), risk_weight=0.5)
+            stats.grad((mix * value).reshape(-1, 2 * trials).sum(0), risk_weight=0.5)
             for stats, value in ((fast, ours), (slow, theirs))
         ]
         for a, b in ((ours, theirs), slopes):

@@ -8,7 +8,7 @@ from benchmarks import plain_loop
 from torch import nn
 
 from invlab.engine import MLP, Dataset, Linear, Module
-from invlab.methods import METHODS
+from invlab.methods import ERM, METHODS, IRMv1
 from invlab.problems.unit_tests import Example1, Example2, Example3
 
 STEPS = 20
@@ -50,6 +50,24 @@ def uneven(problem, seed):
     data = problem.sample(seed).train
     keep = torch.randperm(len(data.x), generator=torch.Generator().manual_seed(seed))[:-37]
     return Dataset(data.x[keep], data.y[keep], data.task, data.env[keep])
+
+
+class LatePenalty(IRMv1):
+    def penalty(self, stats):
+        return super().penalty(stats) * (stats.progress >= 0.5)
+
+
+class LateDirection(IRMv1):
+    def direction(self, stats):
+        return super().direction(stats) if stats.progress >= 0.5 else stats.grad(None, 0.5)
+
+
+@pytest.mark.parametrize("late", [LatePenalty, LateDirection])
+def test_a_subclass_of_a_steady_method_is_asked_at_every_step(late):
+    data, options = Example3(samples=100).sample(0).train, {"steps": STEPS, "record": [STEPS // 2]}
+    ours, erm = late(lam=0.5).fit(data, **options), ERM().fit(data, **options)
+    torch.testing.assert_close(ours.history[STEPS // 2].weights, erm.history[STEPS // 2].weights)
+    assert (ours.weights - erm.weights).abs().max() > 1e-3
 
 
 @pytest.mark.parametrize("name", TRIALS)

@@ -115,7 +115,7 @@ class Batch:
     def steady_grad(
         self, penalty: Callable[[Statistics], Tensor | None], risk_weight: Tensor | float
     ) -> Callable[[Statistics], Tensor]:
-        """`Statistics.grad`, for a penalty that is the same weighted sum of statistics at all steps.
+        """`Statistics.grad`, for a penalty that is a fixed weighted sum of statistics.
 
         The closed forms then need autograd only once, to find those weights.
 
