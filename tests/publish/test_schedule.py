@@ -7,6 +7,8 @@ import sys
 
 import psutil
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from tiny_book import write_chapter
 
 from invlab.publish import chapters, progress, schedule
@@ -22,6 +24,24 @@ def test_the_longest_starts_first_in_a_kernel_that_no_other_has_touched(sources,
     done = schedule.execute_all(sources, chapters.load_all(sources, "quick", {}))
     assert capsys.readouterr().err.startswith("two: started")
     assert [one.outputs[-1][0].text for one in done] == [f"{sys.platform == 'linux'} False\n"] * 2
+
+
+def test_a_long_chapter_gets_more_of_the_cores(sources, monkeypatch):
+    monkeypatch.setenv("INVLAB_JOBS", "4")
+    (sources / progress.TIMES).write_text(json.dumps({"one": 1, "two": 3}))
+    for name in ("one", "two"):
+        write_chapter(sources, name, "import os\nprint(os.environ['INVLAB_JOBS'])")
+    done = schedule.execute_all(sources, chapters.load_all(sources, "quick", {}))
+    cores = {one.chapter.name: one.outputs[-1][0].text for one in done}
+    assert cores == {"one": "1\n", "two": "3\n"}
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.integers(1, 64), st.lists(st.floats(0.1, 1e4), max_size=20))
+def test_the_chapters_at_work_never_hold_more_than_the_cores(cores, seconds):
+    jobs, at_once = schedule.share(cores, dict(enumerate(seconds)))
+    assert at_once >= 1
+    assert sum(sorted(jobs.values())[-at_once:]) <= cores
 
 
 def test_a_kernel_that_dies_fails_only_its_chapter(sources):

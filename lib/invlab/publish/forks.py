@@ -52,9 +52,10 @@ def provisioner(modules: Iterable[str], env: dict[str, str]) -> Iterator[Callabl
     class Provisioner(LocalProvisioner):
         async def launch_kernel(self, cmd: list[str], **options: Any) -> Any:
             arguments = cmd[cmd.index("-f") :]
+            own = {name: options["env"][name] for name in ("IPYTHONDIR", "INVLAB_JOBS")}
             with lock:
                 try:
-                    ours.send((arguments, options["cwd"], options["env"]["IPYTHONDIR"]))
+                    ours.send((arguments, options["cwd"], own))
                     self.pid = self.pgid = ours.recv()  # type: ignore[assignment]
                 except (EOFError, ConnectionError):
                     raise OSError("The process that starts the kernels has died.") from None
@@ -78,14 +79,14 @@ def _serve(requests: Connection, modules: list[str]) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Nobody waits for a kernel that has ended.
     with suppress(EOFError):
         while True:
-            arguments, folder, profile = requests.recv()
+            arguments, folder, own = requests.recv()
             if not (kernel := os.fork()):
                 break
             requests.send(kernel)
         requests.close()
         os.setsid()
         os.chdir(folder)
-        os.environ["IPYTHONDIR"] = profile
+        os.environ.update(own)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         sys.argv[1:] = arguments
         import_module(_KERNEL[0]).launch_new_instance(parent_handle=os.getppid())

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -28,20 +29,19 @@ class BuildError(ValueError):
 
 
 @contextmanager
-def kernels(chapters: Sequence[Chapter], jobs: int) -> Iterator[Callable[[str], type]]:
-    """Yield what `execute` needs to start these chapters' kernels, with `jobs` workers each."""
+def kernels(chapters: Sequence[Chapter]) -> Iterator[Callable[[int, str], type]]:
+    """Yield what starts these chapters' kernels, given the cores and a folder for one."""
     env = {
         **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
-        "INVLAB_JOBS": str(jobs),
         # Made absolute, because the kernel starts in another folder.
         "INVLAB_CACHE": str(cache_folder()),
         "INVLAB_DATA": str(data_folder()),
     }
     if sys.platform == "linux" and len(chapters) > 1:  # Elsewhere, it is not safe to fork.
         with forks.provisioner(shared_imports(chapters), env) as provisioner:
-            yield lambda scratch: _manager(scratch, env, provisioner)
+            yield partial(_manager, env, provisioner)
     else:
-        yield lambda scratch: _manager(scratch, env, LocalProvisioner)
+        yield partial(_manager, env, LocalProvisioner)
 
 
 def execute(
@@ -101,9 +101,9 @@ def execute(
     return tuple(without_paths([chapter.values, outputs], chapter.paths, [Path(scratch)]))
 
 
-def _manager(scratch: str, env: dict[str, str], provisioner: Callable[..., Any]) -> type:
+def _manager(env: dict[str, str], provisioner: Callable[..., Any], jobs: int, scratch: str) -> type:
     """A kernel manager that ignores installed kernelspecs and IPython profiles."""
-    env = env | {"IPYTHONDIR": scratch}
+    env = env | {"IPYTHONDIR": scratch, "INVLAB_JOBS": str(jobs)}
     spec = KernelSpec(
         argv=[
             *(*forks.PYTHON, "-m", "ipykernel_launcher", "-f", "{connection_file}"),

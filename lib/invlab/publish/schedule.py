@@ -1,4 +1,4 @@
-"""Executing chapters side by side, one to a core."""
+"""Executing chapters side by side."""
 
 import json
 import sys
@@ -51,9 +51,9 @@ def execute_all(
     meanwhile: Callable[[], Any] = lambda: None,
 ) -> list[Executed]:
     """Execute every chapter, even if some fail; then raise for those that did."""
-    at_once = min(default_jobs(), len(chapters)) or 1
-    jobs = default_jobs() // at_once
     seconds = progress.expected_seconds(sources, chapters)
+    jobs, at_once = share(default_jobs(), seconds)
+    seconds = {name: seconds[name] / jobs[name] for name in seconds}
     # The longest start first, so that no core is left with a long one at the end.
     chapters = sorted(chapters, key=lambda chapter: -seconds[chapter.name])
     bar = progress.Bar(chapters, seconds, at_once)
@@ -70,20 +70,20 @@ def execute_all(
         tell("started")
         task = bar.tasks[chapter.name]
         task.start = time.monotonic()
-        on_cell = partial(bar.cell_done, chapter.name)
+        own, on_cell = partial(start, jobs[chapter.name]), partial(bar.cell_done, chapter.name)
         try:
-            shown = execute(chapter, manager=start, folder=folder, on_cell=on_cell, on_stderr=tell)
+            shown = execute(chapter, manager=own, folder=folder, on_cell=on_cell, on_stderr=tell)
         except BuildError:
             tell("failed")
             raise
         finally:
             task.end = time.monotonic()
-        cost = cost_here(jobs, task.end - task.start, peak_bytes, cold)
+        cost = cost_here(jobs[chapter.name], task.end - task.start, peak_bytes, cold)
         on_done(executed := Executed(chapter, *shown, cost))
         tell(f"done in {cost.seconds:.0f} s")
         return executed
 
-    with bar, kernels(chapters, jobs) as start, ThreadPoolExecutor(at_once) as pool:
+    with bar, kernels(chapters) as start, ThreadPoolExecutor(at_once) as pool:
         futures = [pool.submit(run, chapter) for chapter in chapters]
         try:
             meanwhile()
@@ -101,6 +101,16 @@ def execute_all(
     if errors := [str(e) for f in futures if isinstance(e := f.exception(), BuildError)]:
         raise BuildError("\n".join(errors))
     return [future.result() for future in futures]
+
+
+def share(cores: int, seconds: dict[str, float]) -> tuple[dict[str, int], int]:
+    """Each chapter's cores, and how many chapters run at once.
+
+    A long chapter gets several for its sweeps, or it would still be running after all the others.
+    """
+    total = sum(seconds.values())
+    jobs = {name: max(1, round(cores * own / total)) for name, own in seconds.items()}
+    return jobs, cores - sum(own - 1 for own in jobs.values())
 
 
 def _for_each_child(action: Callable[[psutil.Process], Any]) -> list[Any]:
