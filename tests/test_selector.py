@@ -9,6 +9,7 @@ from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
 
 from invlab import ZINClassifier, ZINSelector
+from invlab.methods import CollapseWarning
 
 TABLE = table(0)
 X, Y, Z = TABLE.x, TABLE.y, TABLE.z
@@ -63,6 +64,8 @@ def test_a_column_whose_gaps_are_the_shortcut_is_dropped():
 def test_no_penalty_no_z_or_no_weight_on_the_late_rows_keeps_every_column():
     assert ZINSelector(penalty=0).fit(X, Y, z=Z).support_.all()
     assert ZINSelector().fit(X, Y, z=Z, sample_weight=Z < 0.5).support_.all()
+    with pytest.warns(CollapseWarning, match="one environment"):
+        assert ZINSelector().fit(X, Y, z=np.random.default_rng(1).random(len(Y))).support_.all()
     with pytest.warns(UserWarning, match="every column is kept"):
         assert ZINSelector().fit(X, Y).support_.all()
 

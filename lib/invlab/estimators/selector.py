@@ -14,7 +14,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from invlab.engine import Task
 from invlab.estimators.inputs import check_lengths, checked_weights, zin_settings
+from invlab.methods.collapse import CollapseWarning
 from invlab.methods.zin import find_shifts
+from invlab.methods.zin.method import NO_ENVIRONMENTS
 from invlab.tables.encoding import Encoder
 
 # With task="auto", numbers are classes if there are no more distinct ones than this.
@@ -92,6 +94,9 @@ class ZINSelector(SelectorMixin, BaseEstimator):
         np.maximum.at(self.certainty_, source, found.certainty)
         if found.environments:
             self.n_environments_ = found.environments.shares(encoded[:1]).size
+        elif self.penalty != 0:
+            message = f"ZINSelector ended with one environment. {NO_ENVIRONMENTS}"
+            warnings.warn(message, CollapseWarning, stacklevel=2)
         return self
 
     def _encode(self, y: np.ndarray) -> tuple[np.ndarray, Task]:

@@ -17,8 +17,8 @@ from invlab.methods.zin.search import ENVIRONMENTS, PENALTY, Shifts, find_shifts
 # Φ is a square matrix of this order, at most.
 _WIDEST = 10_000
 NO_ENVIRONMENTS = (
-    "No part of z differs from the rest by more than chance, so the fit is ERM. If you expect a "
-    "shift, try another z or more rows."
+    "No part of z differs from the rest by more than chance, so every column is kept, as by "
+    "ERM. If you expect a shift, try another z or more rows."
 )
 
 
