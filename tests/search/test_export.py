@@ -46,6 +46,11 @@ def test_latex_keeps_names_as_text(table):
     assert to_latex(table).isascii()
 
 
+def test_latex_spells_out_greek_letters(table):
+    named = table.replace({"method": {"erm": "IRM, λ ≥ 10"}})
+    assert r"IRM, $\lambda$ $\geq$ 10 & " in to_latex(named)
+
+
 def test_an_unknown_measure_is_named(table):
     with pytest.raises(ValueError, match="Choose from: test_error"):
         to_latex(table, "accuracy")

@@ -3,6 +3,7 @@
 import re
 
 import pandas as pd
+from docutils.utils.math.unichar2tex import uni2tex_table
 
 from invlab.methods import METHODS
 from invlab.search import columns
@@ -15,6 +16,12 @@ _RULES = {
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"±": r"$\pm$", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 _LATEX |= {"[": "{[}", "]": "{]}", "*": "{*}"} | {sign: rf"\{sign}" for sign in "&%$#_{}"}
+# pdfLaTeX stops at a Greek letter or a mathematical sign in text.
+_LATEX |= {
+    chr(code): f"${tex.strip()}$"
+    for code, tex in uni2tex_table.items()
+    if "Α" <= chr(code) <= "ω" or chr(code) in "−≤≥≈≠∞"
+}
 
 
 def to_markdown(summary: pd.DataFrame, measure: str = "test_error", digits: int = 3) -> str:
