@@ -459,7 +459,8 @@ report.claim(
 # This advice sums up the [full-size run](../book/full-protocol.md). It comes from linear problems with ten
 # features, so take it as a place to start.
 #
-# - **Always try ERM first**, well tuned and on standardised features. It already solves Example 2.
+# - **Always try ERM first**, well tuned and on standardised features. It already solves Example 2
+#   as drawn.
 # - **If each column has a meaning, and the spurious ones change sign** between environments, try
 #   AND-mask. It needs only a few environments.
 # - **If the columns are mixtures**, and there are more environments than spurious directions, try
