@@ -57,6 +57,7 @@ def test_dropping_it_costs_on_held_out_rows_and_gains_under_a_shift(spurious):
         assert dropped[1] == pytest.approx(np.sqrt(np.mean((guess - data.test.y) ** 2)), rel=0.01)
 
 
+@pytest.mark.filterwarnings("error::invlab.methods.CollapseWarning")
 def test_shuffling_z_tells_a_shift_from_none(monkeypatch):
     monkeypatch.setattr(comparison, "SHUFFLES", 9)
     for case, p_value in {"spurious": 0.1, "unrelated": 1}.items():
@@ -64,6 +65,7 @@ def test_shuffling_z_tells_a_shift_from_none(monkeypatch):
         assert result.heterogeneity.p_value == p_value
 
 
+@pytest.mark.filterwarnings("error::invlab.methods.CollapseWarning")
 @pytest.mark.parametrize("case", ["unrelated", "shifted cause", "trend", "inflation", "classes"])
 def test_no_column_is_named_where_no_link_changes(case):
     table = known.table(case, task="regression")

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -63,7 +64,8 @@ class Diagnosis:
         train, rng = self.data.train, np.random.default_rng(self.zin.random_state)
         selector, x = ZINSelector(task=self.data.task), train.x
         shuffled = (train.z.iloc[rng.permutation(len(x))] for _ in range(SHUFFLES))
-        chance = [selector.fit(x, train.y, z=z).shift_.max() for z in shuffled]
+        with _no_shift_is_a_finding():
+            chance = [selector.fit(x, train.y, z=z).shift_.max() for z in shuffled]
         return Heterogeneity(float(1 + np.sum(chance >= self.zin.shift_.max())) / (1 + SHUFFLES))
 
     def error(self, guess: np.ndarray, y: np.ndarray) -> float:
@@ -82,17 +84,23 @@ def diagnose(data: Prepared, *, hidden: int = 0, seed: int = 0) -> Diagnosis:
     """Fit ZIN, which is linear or has one layer of `hidden` units, and date what it finds."""
     kind = ZINRegressor if data.task == "regression" else ZINClassifier
     zin = kind(hidden=(hidden,) if hidden else (), random_state=seed)
-    # A table with no shift is a finding, which the report gives in its own words.
-    with warnings.catch_warnings(action="ignore", category=CollapseWarning):
+    with _no_shift_is_a_finding():
         zin.fit(data.train.x, data.train.y, z=data.train.z)
     unstable, leak = _unstable(zin), leaks.leak(data, seed)
     if data.task == "regression" and leak.alone > 0.01 and unstable.any():
         # A column is not to blame for failing to follow the target's own trend or season.
         level = ZINSelector(task="regression", random_state=seed)
-        unstable &= _unstable(level.fit(data.train.x, data.train.y - leak.trend, z=data.train.z))
+        with _no_shift_is_a_finding():
+            level.fit(data.train.x, data.train.y - leak.trend, z=data.train.z)
+        unstable &= _unstable(level)
     shifts = pd.Series(1 - np.exp(-2 * zin.shift_)).groupby(data.owners, sort=False).max()
     names = shifts[pd.unique(data.owners[unstable])].sort_values(ascending=False).index
     return Diagnosis(data, zin, shifts, [_finding(data, zin, n, unstable) for n in names], leak)
+
+
+def _no_shift_is_a_finding() -> AbstractContextManager[None]:
+    """The report gives it in its own words, so it needs no warning."""
+    return warnings.catch_warnings(action="ignore", category=CollapseWarning)
 
 
 def _dropped(zin: ZIN | ZINSelector) -> np.ndarray:
