@@ -159,6 +159,21 @@ def load(_: Any, array: Any, at: Any) -> Any:
     return _lanes(array, types.intp), generate
 
 
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to fetch what `load` would read. This is only a hint, and harmless past the end."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        whole = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [start.type, whole, whole, whole])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(0, WIDTH, 16):
+            builder.call(hint, [builder.gep(start, [whole(line)]), whole(0), whole(3), whole(1)])
+
+    return types.none(array, types.intp), generate
+
+
 @numba.njit(forceinline=True)
 def item(array: Any, at: int) -> Any:
     """`array[at]`, without the test for a negative index."""
@@ -188,3 +203,16 @@ def add_dot(_: Any, array: Any, at: Any, a: Any, b: Any) -> Any:
         builder.store(sums, address, align=4)
 
     return types.none(array, types.intp, _lanes, _lanes), generate
+
+
+@intrinsic
+def add_up(_: Any, array: Any, at: Any) -> Any:
+    """The total of the partial sums that start at flat index `at`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = builder.load(_address(context, builder, array, args[0], args[1], PARTIALS), align=4)
+        while half := sums.type.count // 2:
+            sums = builder.fadd(*(_pick(builder, sums, [*range(k, k + half)]) for k in (0, half)))
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return types.float32(array, types.intp), generate

@@ -18,11 +18,13 @@ from invlab.engine.kernels.lanes import (
     ROUNDER,
     WIDTH,
     add_dot,
+    add_up,
     compiled,
     fill,
     fma,
     larger,
     load,
+    prefetch,
     smaller,
     store,
     times_power_of_two,
@@ -31,7 +33,7 @@ from invlab.engine.linear import LinearRisks
 from invlab.engine.rows import Rows
 
 _VALUE, _GRADIENT, _HESSIAN = range(3)
-_GROUP = 16
+_GROUP = 24  # enough for the usual search of 20 trials
 _LOG2 = float(np.log(2))
 # On [−1/2, 1/2], 2^r = (a + r² + b·r) / (a + r² − b·r) within 5e-7, for these a and b. A fraction
 # is cheaper than a polynomial here, because the sigmoid divides anyway.
@@ -93,12 +95,18 @@ def _sums(
                 # paired with a slot whose result is never read.
                 for b in range(0, group, 2):
                     t = u = fill(0.0)
+                    # A batch's tiles and `kept` outgrow the cache, and the processor does not see
+                    # in time what is wanted next.
+                    if len(kept):
+                        prefetch(kept, place + (b + 2 * _GROUP) * WIDTH)
+                        prefetch(kept, place + (b + 1 + 2 * _GROUP) * WIDTH)
                     for j in range(size):
                         x = load(tiles, at + j * WIDTH)
                         t, u = fma(x, w[b, j], t), fma(x, w[b + 1, j], u)
                     store(dots, b * WIDTH, t)
                     store(dots, (b + 1) * WIDTH, u)
                 for b in range(group):
+                    prefetch(tiles, at + (size + b) * WIDTH)
                     t = load(dots, b * WIDTH)
                     if what == _GRADIENT:
                         right, wrong = _exp2(t)
@@ -121,9 +129,7 @@ def _sums(
                         add_dot(sums, ((b + 1) * size + j) * PARTIALS, u, x)
             for b in range(group):
                 for j in range(out.shape[1]):
-                    total = np.float32(0)
-                    for lane in range(PARTIALS):
-                        total += sums[b, size - out.shape[1] + j, lane]
+                    total = add_up(sums, ((b + 1) * size - out.shape[1] + j) * PARTIALS)
                     out[e, j, first + b] = (-total if what == _GRADIENT else total) / counts[s, e]
     return out
 

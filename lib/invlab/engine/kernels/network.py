@@ -17,6 +17,7 @@ from invlab.engine.kernels.lanes import (
     PARTIALS,
     WIDTH,
     add_dot,
+    add_up,
     compiled,
     fill,
     fma,
@@ -77,10 +78,7 @@ def _sweep(backward: bool, widths: Any, weights: Any, x: Any, scores: Any, scrat
                 _propagate(widths, w, first, units, deltas, sums)
         if backward:
             for p in range(size):
-                total = np.float32(0)
-                for lane in range(PARTIALS):
-                    total += sums[p * PARTIALS + lane]
-                gradient[p, b] = total
+                gradient[p, b] = add_up(sums, p * PARTIALS)
     return gradient
 
 
