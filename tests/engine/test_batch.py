@@ -72,6 +72,9 @@ def test_a_mini_batch_draws_rows_as_often_as_their_weights_say():
     ("change", "message"),
     [
         ({"x": torch.tensor([[torch.nan], [1]])}, "x has missing"),
+        ({"x": torch.tensor([[1.0] * 99 + [torch.nan], [2.0] * 100])}, "x has missing"),
+        ({"x": torch.tensor([[-torch.inf], [1]])}, "x has missing or infinite"),
+        ({"z": torch.tensor([[0], [torch.inf]])}, "z has missing or infinite"),
         ({"y": torch.tensor([-1.0, 1])}, "0 or 1"),
         ({"y": torch.zeros(3)}, "one row per example"),
         ({"env": torch.tensor([0, 2])}, "no gaps"),

@@ -19,7 +19,7 @@ NAMES += ["squared_scale_slope", "squared_shift_slope", "gradient_spread"]
     task=st.sampled_from(["binary", "regression"]),
     sizes=st.lists(st.sampled_from([1, 2, 63, 64, 65, 200]), min_size=1, max_size=4),
     dim=st.integers(1, 20),
-    trials=st.sampled_from([1, 16, 17, 35]),
+    trials=st.sampled_from([1, 24, 25, 51]),
     scale=st.sampled_from([0.0, 0.1, 1.0, 30.0]),
 )
 def test_statistics_and_their_gradients(task, sizes, dim, trials, scale):

@@ -2,27 +2,29 @@
 
 import plain_zin as plain
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from invlab.engine import MLP
 
 
-@settings(derandomize=True, deadline=None, max_examples=25)
+@settings(derandomize=True, deadline=None, max_examples=40)
 @given(
-    widths=st.lists(st.integers(1, 9), min_size=3, max_size=5),
+    widths=st.lists(st.integers(1, 9), min_size=2, max_size=5),
     n=st.sampled_from([63, 64, 65, 128, 200]),
     sets=st.integers(1, 2),
     trials=st.integers(1, 3),
 )
+@example(widths=[4, 3], n=200, sets=2, trials=1)
 def test_scores_and_two_derivatives(widths, n, sets, trials):
     model, generator = MLP(tuple(widths[1:-1])), torch.Generator().manual_seed(0)
     starts = [model.initial(widths[0], widths[-1], seed) for seed in range(sets * trials)]
     weights = torch.stack(starts, dim=1).requires_grad_()
     x = torch.randn(sets, n, widths[0], generator=generator)
     scores = model.scores(weights, x, widths[-1])
-    assert ("Fused" in scores.grad_fn.name()) == (n >= 64)
+    gains = len(widths) > 2 or (sets, trials) == (2, 1)
+    assert ("Fused" in scores.grad_fn.name()) == (gains and n >= 64)
     loss = scores.sin().sum() / n
     (first,) = torch.autograd.grad(loss, weights, retain_graph=True)
     (again,) = torch.autograd.grad(loss, weights, create_graph=True)

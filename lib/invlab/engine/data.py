@@ -45,7 +45,9 @@ class Dataset:
                 raise ValueError(
                     f"{name} must be {ndim}-d, with one row per example, not {tuple(value.shape)}."
                 )
-            if not value.isfinite().all():
+            # The two extremes are enough, and take a tenth of the time.
+            floats = value.is_floating_point() and value.numel()
+            if floats and not torch.stack(value.detach().aminmax()).isfinite().all():
                 raise ValueError(f"{name} has missing or infinite values.")
         if self.x.numel() == 0 or not self.x.is_floating_point():
             raise ValueError("x must hold floats, in at least one row and one column.")

@@ -68,8 +68,10 @@ class MLP:
         return torch.cat(layers)
 
     def scores(self, weights: Tensor, x: Tensor, outputs: int) -> Tensor:
-        _, n, dim = x.shape
-        small = self.hidden and dim <= NARROW and len(weights) <= _FUSED_WEIGHTS and n >= 64
+        sets, n, dim = x.shape
+        # Torch is as fast on a linear model, unless each of several needs a product of its own.
+        gains = self.hidden or 1 < sets == weights.shape[1]
+        small = gains and dim <= NARROW and len(weights) <= _FUSED_WEIGHTS and n >= 64
         if small and x.is_cpu and x.dtype == weights.dtype == torch.float32 and not x.requires_grad:
             # Imported here, so that only this path waits for Numba.
             from invlab.engine.kernels.network import FusedScores

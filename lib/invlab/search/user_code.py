@@ -74,9 +74,9 @@ def _by_value() -> Iterator[list[ModuleType]]:
         for name, module in list(sys.modules.items())
         if isinstance(module, ModuleType)
         and vars(module).get("__name__") == name
-        and Path(file := str(vars(module).get("__file__"))).is_absolute()
-        and file.endswith(".py")
+        and (file := str(vars(module).get("__file__"))).endswith(".py")
         and not file.startswith(_INSTALLED)
+        and Path(file).is_absolute()
         and name.partition(".")[0] != "invlab"
     ]
     registered = cloudpickle.list_registry_pickle_by_value()

@@ -24,6 +24,7 @@ from invlab.engine.kernels.lanes import (
     item,
     larger,
     load,
+    prefetch,
     store,
     where_positive,
 )
@@ -48,6 +49,7 @@ def _sweep(backward: bool, widths: Any, weights: Any, x: Any, scores: Any, scrat
             row = min(start, n - WIDTH)
             for j in range(dim):
                 store(units, j * WIDTH, load(x, (column + j) * n + row))
+                prefetch(x, (column + j) * n + row + 2 * WIDTH)
             first = p = 0
             for layer in range(layers):
                 inputs, width = widths[layer], widths[layer + 1]
