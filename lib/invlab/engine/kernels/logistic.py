@@ -75,19 +75,21 @@ def _sums(
     """
     (_, size, models), (sets, envs) = given.shape, counts.shape
     trials, place = models // sets, 0
+    unit = 1 if what == _HESSIAN else 1 / _LOG2
     out = np.empty((envs, 1 if what == _VALUE else size, models), np.float32)
     w = np.zeros((_GROUP, size), np.float32)
-    dots, sums = scratch[: _GROUP * WIDTH], scratch[_GROUP * WIDTH :].reshape(_GROUP, size, -1)
+    dots, sums = scratch[: _GROUP * WIDTH], scratch[_GROUP * WIDTH :]
     for block in range(sets * envs):
         s, e = divmod(block, envs)
+        share = (-1 if what == _GRADIENT else 1) / counts[s, e]
         for first in range(s * trials, (s + 1) * trials, _GROUP):
             group = min(_GROUP, (s + 1) * trials - first)
-            for b in range(group):
-                for j in range(size):
-                    w[b, j] = given[e % len(given), j, first + b] / (
-                        1 if what == _HESSIAN else _LOG2
-                    )
-            sums[:group] = 0
+            for j in range(size):
+                own = given[e % len(given), j, first:]
+                for b in range(group):
+                    w[b, j] = own[b] * unit
+            for at in range(0, group * size * PARTIALS, WIDTH):
+                store(sums, at, fill(0.0))
             for tile in range(starts[block], starts[block + 1]):
                 at = tile * size * WIDTH
                 # Three short loops, not one long one, so that the processor overlaps models.
@@ -130,7 +132,7 @@ def _sums(
             for b in range(group):
                 for j in range(out.shape[1]):
                     total = add_up(sums, ((b + 1) * size - out.shape[1] + j) * PARTIALS)
-                    out[e, j, first + b] = (-total if what == _GRADIENT else total) / counts[s, e]
+                    out[e, j, first + b] = total * share
     return out
 
 
