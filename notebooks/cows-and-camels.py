@@ -614,6 +614,10 @@ from_random = select(rows[rows["method"].isin(baselines) & (rows["seed"] < share
 # %% [markdown]
 # We say that the zero start *helps* a method if it halves its time of arrival or its spurious weight.
 # Adam keeps a small weight jittering, so we average that weight over the later part of training.
+#
+# Read the table as a first look. The time of arrival is a delicate measure: on two seeds, the rounding
+# of another processor can move IB-IRM's from one side of this bound to the other. So we decide the
+# claim only when the two starts share at least five seeds, which takes `seeds = 13`.
 
 # %%
 speed, size = pd.DataFrame(index=baselines), pd.DataFrame(index=baselines)
@@ -649,7 +653,7 @@ report.claim(
     criterion="For no method does the zero start halve the selected trial's ‖w_spu‖∞, or its steps "
     "to a test error of 0.01.",
     holds=not helped.any(),
-    decisive=(searched and not helped.any()) or (as_in_the_paper and shared >= 5),
+    decisive=as_in_the_paper and shared >= 5,
 )
 final = pd.concat([original, rows, default, from_zero], ignore_index=True)
 report.download(
