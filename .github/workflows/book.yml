@@ -7,7 +7,7 @@ on:
   workflow_dispatch:
     inputs:
       profile:
-        description: Budgets. paper is the full protocol, which takes hours.
+        description: Budgets. paper is the full protocol, which takes an hour or two.
         type: choice
         options: [quick, paper]
 
