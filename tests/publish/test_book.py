@@ -8,6 +8,7 @@ import sys
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
+from sphinx.environment.collectors.toctree import TocTreeCollector
 from tiny_book import REPORTING, ROOT, edit, snapshot, write_chapter
 
 from invlab.cli import main
@@ -102,6 +103,8 @@ def test_jupyter_book_builds_the_same_book_and_follows_edits(sources):
             "erratum": "",
         }
     ]
+    left_by_an_earlier_build = TocTreeCollector()
+    left_by_an_earlier_build.listener_ids = {str(n): n for n in range(1000)}
     assert main(BOOK) == 0
     ours = snapshot(sources / "_build/html")
     different = {str(name) for name in ours | theirs if ours.get(name) != theirs.get(name)}

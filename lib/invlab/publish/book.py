@@ -13,6 +13,7 @@ from typing import Any
 
 from jupyter_book.config import get_final_config
 from sphinx.application import Sphinx
+from sphinx.environment.collectors.toctree import TocTreeCollector
 from sphinx.errors import SphinxError
 from sphinx.util.docutils import docutils_namespace, patch_docutils
 from tqdm import tqdm
@@ -85,6 +86,7 @@ def render(sources: Path, html: Path, config: dict[str, Any]) -> None:
         with bar, patch_docutils(None), docutils_namespace(), warnings.catch_warnings():
             # An extension inspects every live object, among them one that torch has deprecated.
             warnings.filterwarnings("ignore", "`torch.distributed.reduce_op`")
+            _retire_collectors()
             app = Sphinx(sources, None, html, doctrees, "html", config, status=None, warning=log)
             app.connect("doctree-read", advance)
             app.connect("html-page-context", advance)
@@ -95,3 +97,14 @@ def render(sources: Path, html: Path, config: dict[str, Any]) -> None:
         gc.enable()
     if text := re.sub(r"\x1b\[[\d;]*m", "", log.getvalue()).replace(f"{sources.resolve()}/", ""):
         raise BuildError(f"Jupyter Book could not render the pages:\n{text.strip()}")
+
+
+def _retire_collectors() -> None:
+    """Make harmless what earlier builds in this process left behind.
+
+    sphinx-external-toc disconnects every live collector from the new build, by its listeners'
+    numbers. An earlier build's numbers would there be those of other extensions.
+    """
+    for found in gc.get_objects():
+        if issubclass(type(found), TocTreeCollector):
+            found.listener_ids = None
