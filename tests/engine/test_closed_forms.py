@@ -58,3 +58,34 @@ def test_a_regression_step_does_not_read_the_rows():
     before = batch.statistics(batch.initial()).gradient
     batch.rows.x.fill_(torch.nan)
     assert torch.equal(batch.statistics(batch.initial()).gradient, before)
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(
+    sizes=st.lists(st.sampled_from([1, 2, 63, 64, 65, 200]), min_size=1, max_size=4),
+    dim=st.integers(1, 20),
+    trials=st.sampled_from([1, 23, 24, 25, 51]),
+    scale=st.sampled_from([0.0, 0.1, 1.0, 30.0]),
+    others=st.sets(st.sampled_from(["squared_shift_slope", "score_variance", "risk"])),
+)
+def test_a_steady_penalty_on_the_dummy_slopes(sizes, dim, trials, scale, others):
+    torch.manual_seed(0)
+    # The two data sets have their long environments in different places.
+    envs = [torch.arange(len(s)).repeat_interleave(torch.tensor(s)) for s in (sizes, sizes[::-1])]
+    data = [
+        Dataset(torch.randn(len(e), dim), torch.rand(len(e)).round(), "binary", e) for e in envs
+    ]
+    batch = Batch(data, [0, 1], model=Linear(), trials=trials)
+    weights, risk_weight = scale * torch.randn(dim + 1, 2 * trials), torch.rand(2 * trials)
+    mixes = {
+        n: torch.randn(len(sizes), 2 * trials) for n in ["squared_scale_slope", *sorted(others)]
+    }
+
+    def penalty(stats):
+        return sum((mix * getattr(stats, n).view_as(mix)).sum(0) for n, mix in mixes.items())
+
+    ours = batch.steady_grad(penalty, risk_weight)(batch.statistics(weights))
+    exact = [Dataset(d.x.double(), d.y, "binary", d.env) for d in data]
+    slow = RowStatistics(Linear(), weights.double(), Rows.stack(exact, "cpu"))
+    theirs = slow.grad(penalty(slow), risk_weight)
+    assert (ours - theirs).abs().max() <= 1e-4 * max(1, theirs.abs().max())

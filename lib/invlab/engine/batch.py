@@ -129,8 +129,7 @@ class Batch:
         if self._risks is None:
             return lambda stats: stats.grad(penalty(stats), risk_weight)
         start = LinearStatistics(self._risks, self.initial())
-        slopes = start.slopes_of(penalty(start))
-        return lambda stats: cast(LinearStatistics, stats).chain(slopes, risk_weight)
+        return cast(Callable[[Statistics], Tensor], start.steady_grad(penalty(start), risk_weight))
 
     @isolated()
     def descend(
@@ -204,7 +203,7 @@ class Batch:
         if rows.task == "regression":
             return SquaredRisks(rows)
         # Imported here, so that only this path waits for Numba.
-        from invlab.engine.kernels.logistic import LogisticRisks
+        from invlab.engine.logistic import LogisticRisks
 
         return LogisticRisks(rows)
 

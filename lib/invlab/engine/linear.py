@@ -6,7 +6,7 @@ Hessian-vector product.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import torch
@@ -20,6 +20,9 @@ from invlab.engine.rows import Rows
 from invlab.engine.statistics import Statistics
 from invlab.functional import Task
 
+# The statistics that are functions of the weights alone, and not of the loss.
+_DIRECT = {"weights", "variance"}
+
 
 def has_closed_form(model: Model, task: Task, samples: int, dim: int, compiled: bool) -> bool:
     """Whether this file serves for `samples` rows an environment, given the `compiled` kernel."""
@@ -31,12 +34,15 @@ def has_closed_form(model: Model, task: Task, samples: int, dim: int, compiled: 
 class LinearRisks(ABC):
     """The risks R_e of fixed rows, as functions of weights (P, B)."""
 
+    dummy_gradient: Callable[[Tensor, Tensor], Tensor] | None = None
+    """A shortcut to the gradient of Σ_e [r·R_e + a·(scale slope)² + c·(shift slope)²], if any."""
+
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
 
     @abstractmethod
-    def values(self, weights: Tensor) -> Tensor:
-        """R_e, (E, B)."""
+    def values(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """R_e, (E, B), together with the `gradients`, which a step needs as well."""
 
     @abstractmethod
     def gradients(self, weights: Tensor) -> Tensor:
@@ -79,9 +85,10 @@ class SquaredRisks(LinearRisks):
         # Side by side, so that one product also sums over the environments.
         self._hessians = self._slopes[..., :-1].flatten(1, 2).mT[:, None].to(rows.x).contiguous()
 
-    def values(self, weights: Tensor) -> Tensor:
+    def values(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         u = _extended(weights)
-        return (_apply(self._moments, u) * u).sum(1).to(weights.dtype)
+        half = _apply(self._moments, u)
+        return (half * u).sum(1).to(weights.dtype), 2 * half[:, :-1].to(weights.dtype)
 
     def gradients(self, weights: Tensor) -> Tensor:
         return _apply(self._slopes, _extended(weights), weights.dtype)
@@ -104,7 +111,8 @@ class LinearStatistics(Statistics):
 
     @cached_property
     def risk(self) -> Tensor:
-        return self._variable("risk", self._risks.values(self._point))
+        risks, self._gradient = self._risks.values(self._point)
+        return self._variable("risk", risks)
 
     @cached_property
     def gradient(self) -> Tensor:
@@ -135,9 +143,22 @@ class LinearStatistics(Statistics):
         return self._variable("variance", (self._covaried * self._point).sum(1))
 
     def grad(self, penalty: Tensor | None = None, risk_weight: Tensor | float = 1.0) -> Tensor:
-        return self.chain(self.slopes_of(penalty), risk_weight)
+        return self._chain(self._slopes_of(penalty), risk_weight)
 
-    def slopes_of(self, penalty: Tensor | None) -> dict[str, Tensor]:
+    def steady_grad(
+        self, penalty: Tensor | None, risk_weight: Tensor | float
+    ) -> Callable[["LinearStatistics"], Tensor]:
+        """`grad` at any other weights, if the penalty is a fixed weighted sum of statistics."""
+        slopes, shortcut = self._slopes_of(penalty), self._risks.dummy_gradient
+        if shortcut is None or not {"scale"} <= slopes.keys() - _DIRECT <= {"scale", "shift"}:
+            return lambda stats: stats._chain(slopes, risk_weight)
+        factors = slopes["scale"].new_zeros(3, *slopes["scale"].shape)
+        factors[0], factors[1] = risk_weight / factors.shape[1], slopes["scale"]
+        if "shift" in slopes:
+            factors[2] = slopes["shift"][:, 0]
+        return lambda stats: stats._add_direct(slopes, shortcut(stats._point, factors))
+
+    def _slopes_of(self, penalty: Tensor | None) -> dict[str, Tensor]:
         """The penalty's derivative in each statistic that it read."""
         if penalty is None or not penalty.requires_grad:
             return {}
@@ -145,19 +166,22 @@ class LinearStatistics(Statistics):
         found = torch.autograd.grad(penalty.sum(), [*read.values()], None, True, allow_unused=True)
         return {name: slope for name, slope in zip(read, found, strict=True) if slope is not None}
 
-    def chain(self, slopes: Mapping[str, Tensor], risk_weight: Tensor | float) -> Tensor:
-        """`grad`, from what `slopes_of` gave."""
-        g, w = self._gradient, self._point
-        total = g.sum(0).mul_(risk_weight / len(g))
-        vectors = torch.zeros_like(g) if slopes.keys() - {"weights", "risk", "variance"} else None
+    def _add_direct(self, slopes: Mapping[str, Tensor], total: Tensor) -> Tensor:
         if "weights" in slopes:
             total += slopes["weights"]
-        if "risk" in slopes:
-            total += (slopes["risk"].unsqueeze(1) * g).sum(0)
         if "variance" in slopes:
             total.add_((slopes["variance"].unsqueeze(1) * self._covaried).sum(0), alpha=2)
-        if vectors is None:
+        return total
+
+    def _chain(self, slopes: Mapping[str, Tensor], risk_weight: Tensor | float) -> Tensor:
+        """`grad`, from what `_slopes_of` gave."""
+        g, w = self._gradient, self._point
+        total = self._add_direct(slopes, g.sum(0).mul_(risk_weight / len(g)))
+        if "risk" in slopes:
+            total += (slopes["risk"].unsqueeze(1) * g).sum(0)
+        if slopes.keys() - _DIRECT <= {"risk"}:
             return total
+        vectors = torch.zeros_like(g)
         if "gradient" in slopes:
             vectors += slopes["gradient"]
         if "spread" in slopes:

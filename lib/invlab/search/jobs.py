@@ -105,7 +105,7 @@ class Job:
         if self._closed_form:
             # A d × d matrix for each environment, and the kernel's padding of its rows.
             per_seed += envs * weights * (32 * weights + 768)
-            per_model += rows * (self.shape.task == "binary")
+            per_model += 2 * rows * (self.shape.task == "binary")
         else:
             per_model += rows * (12 + 6 * envs) * (1 + weights // (dim + 1))
         return seeds * per_seed + 4 * models * per_model

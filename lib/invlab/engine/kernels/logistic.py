@@ -1,4 +1,4 @@
-"""The logistic risks of many linear models, in one pass over the rows.
+"""The logistic risks of many linear models, and their derivatives, summed over the rows.
 
 Each row is multiplied by its label's sign, so that its loss is log(1 + exp(−m)) at the margin
 m = w·x. Rows are packed into tiles, padded with zeros, and a tile stays in the processor's
@@ -9,9 +9,6 @@ from typing import Any
 
 import numba
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional as F
 
 from invlab.engine.kernels.lanes import (
     PARTIALS,
@@ -29,11 +26,9 @@ from invlab.engine.kernels.lanes import (
     store,
     times_power_of_two,
 )
-from invlab.engine.linear import LinearRisks
-from invlab.engine.rows import Rows
 
-_VALUE, _GRADIENT, _HESSIAN = range(3)
-_GROUP = 24  # enough for the usual search of 20 trials
+GRADIENT, RISK, HESSIAN = range(3)
+GROUP = 24  # enough for the usual search of 20 trials
 _LOG2 = float(np.log(2))
 # On [−1/2, 1/2], 2^r = (a + r² + b·r) / (a + r² − b·r) within 5e-7, for these a and b. A fraction
 # is cheaper than a polynomial here, because the sigmoid divides anyway.
@@ -54,128 +49,162 @@ def _exp2(t: Any) -> Any:
 
 
 @numba.njit(forceinline=True)
-def _loss(t: Any) -> Any:
-    """log(1 + 2^−t), from the series of artanh."""
-    above, below = _exp2(smaller(t, 0.0 - t))
-    u = above / fma(below, 2.0, above)
+def _loss(t: Any, right: Any, wrong: Any) -> Any:
+    """log(1 + 2^−t), where 2^t = right / wrong, from the series of artanh."""
+    less = smaller(right, wrong)
+    u = less / fma(larger(right, wrong), 2.0, less)
     series = fill(0.0)
     for odd in range(13, 0, -2):
         series = fma(series, u * u, 2.0 / odd)
     return fma(series, u, larger(t * -_LOG2, 0.0))
 
 
+@numba.njit(forceinline=True)
+def _begin(given: Any, first: int, group: int, unit: float, w: Any, sums: Any) -> int:
+    """Take a group's weights, and clear its sums: P for each model, and then two more for each.
+
+    Returns where the latter start.
+    """
+    for j in range(len(given)):
+        own = given[j, first:]
+        for b in range(group):
+            w[b, j] = own[b] * unit
+    extra = (group + group % 2) * len(given) * PARTIALS
+    for at in range(0, extra + 2 * group * PARTIALS, WIDTH):
+        store(sums, at, fill(0.0))
+    return extra
+
+
+@numba.njit(forceinline=True)
+def _forward(tiles: Any, at: int, w: Any, group: int, dots: Any, kept: Any, place: int) -> None:
+    """Put each model's products with the rows of the tile that starts `at` into `dots`."""
+    # Models go in pairs, which halves the loads of x. An odd one out is paired with a slot whose
+    # result is never read.
+    for b in range(0, group, 2):
+        # The tiles and `kept` outgrow the cache, and the processor does not see in time what is
+        # wanted next.
+        if len(kept):
+            prefetch(kept, place + (b + 2 * GROUP) * WIDTH)
+            prefetch(kept, place + (b + 1 + 2 * GROUP) * WIDTH)
+        t = u = fill(0.0)
+        for j in range(w.shape[1]):
+            x = load(tiles, at + j * WIDTH)
+            t, u = fma(x, w[b, j], t), fma(x, w[b + 1, j], u)
+        store(dots, b * WIDTH, t)
+        store(dots, (b + 1) * WIDTH, u)
+
+
+@numba.njit(forceinline=True)
+def _backward(tiles: Any, at: int, size: int, group: int, dots: Any, sums: Any) -> None:
+    """Add those rows to each model's `sums`, with its `dots` as their factors."""
+    for b in range(0, group, 2):
+        t, u = load(dots, b * WIDTH), load(dots, (b + 1) * WIDTH)
+        for j in range(size):
+            x = load(tiles, at + j * WIDTH)
+            add_dot(sums, (b * size + j) * PARTIALS, t, x)
+            add_dot(sums, ((b + 1) * size + j) * PARTIALS, u, x)
+
+
 @compiled
-def _sums(
+def derivatives(
     what: int, tiles: Any, starts: Any, counts: Any, given: Any, kept: Any, scratch: Any
 ) -> Any:
-    """The mean loss, gradient or Hessian-vector product of each environment and model.
+    """Each environment's gradient, with its risk as a last entry if asked; or its Hessian product.
 
     `given` (E or 1, P, B) holds the weights, or the vectors to multiply. A gradient leaves each
     row's σ(−m) in `kept`, if that has room, and a Hessian takes its curvature from there.
     """
     (_, size, models), (sets, envs) = given.shape, counts.shape
-    trials, place = models // sets, 0
-    unit = 1 if what == _HESSIAN else 1 / _LOG2
-    out = np.empty((envs, 1 if what == _VALUE else size, models), np.float32)
-    w = np.zeros((_GROUP, size), np.float32)
-    dots, sums = scratch[: _GROUP * WIDTH], scratch[_GROUP * WIDTH :]
+    trials, place, stride = models // sets, 0, size * WIDTH
+    unit = 1 if what == HESSIAN else 1 / _LOG2
+    out = np.empty((envs, size + (what == RISK), models), np.float32)
+    w = np.zeros((GROUP, size), np.float32)
+    dots, sums = scratch[: GROUP * WIDTH], scratch[GROUP * WIDTH :]
     for block in range(sets * envs):
         s, e = divmod(block, envs)
-        share = (-1 if what == _GRADIENT else 1) / counts[s, e]
-        for first in range(s * trials, (s + 1) * trials, _GROUP):
-            group = min(_GROUP, (s + 1) * trials - first)
-            for j in range(size):
-                own = given[e % len(given), j, first:]
+        share = 1 / counts[s, e]
+        for first in range(s * trials, (s + 1) * trials, GROUP):
+            group = min(GROUP, (s + 1) * trials - first)
+            extra = _begin(given[e % len(given)], first, group, unit, w, sums)
+            # Three short loops, not one long one, so that the processor overlaps models.
+            for at in range(starts[block] * stride, starts[block + 1] * stride, stride):
+                _forward(tiles, at, w, group, dots, kept, place)
                 for b in range(group):
-                    w[b, j] = own[b] * unit
-            for at in range(0, group * size * PARTIALS, WIDTH):
-                store(sums, at, fill(0.0))
-            for tile in range(starts[block], starts[block + 1]):
-                at = tile * size * WIDTH
-                # Three short loops, not one long one, so that the processor overlaps models.
-                # Two of them take models in pairs, which halves the loads of x. An odd one out is
-                # paired with a slot whose result is never read.
-                for b in range(0, group, 2):
-                    t = u = fill(0.0)
-                    # A batch's tiles and `kept` outgrow the cache, and the processor does not see
-                    # in time what is wanted next.
-                    if len(kept):
-                        prefetch(kept, place + (b + 2 * _GROUP) * WIDTH)
-                        prefetch(kept, place + (b + 1 + 2 * _GROUP) * WIDTH)
-                    for j in range(size):
-                        x = load(tiles, at + j * WIDTH)
-                        t, u = fma(x, w[b, j], t), fma(x, w[b + 1, j], u)
-                    store(dots, b * WIDTH, t)
-                    store(dots, (b + 1) * WIDTH, u)
-                for b in range(group):
-                    prefetch(tiles, at + (size + b) * WIDTH)
+                    prefetch(tiles, at + stride + b * WIDTH)
                     t = load(dots, b * WIDTH)
-                    if what == _GRADIENT:
-                        right, wrong = _exp2(t)
-                        t = wrong / (right + wrong)
-                        if len(kept):
-                            store(kept, place + b * WIDTH, t)
-                    elif what == _HESSIAN:
+                    if what == HESSIAN:
                         u = load(kept, place + b * WIDTH)
-                        t = u * (1.0 - u) * t
+                        u = u * (u - 1.0) * t
                     else:
-                        # The bias column is ±1 on a row and 0 on padding.
-                        t = _loss(t) * load(tiles, at + (size - 1) * WIDTH)
-                    store(dots, b * WIDTH, t)
+                        right, wrong = _exp2(t)
+                        u = wrong / (right + wrong)
+                        if len(kept):
+                            store(kept, place + b * WIDTH, u)
+                        if what == RISK:
+                            # The bias column is ±1 on a row and 0 on padding.
+                            signs = load(tiles, at + stride - WIDTH)
+                            losses = _loss(t, right, wrong) * signs
+                            add_dot(sums, extra + b * PARTIALS, losses, signs)
+                    store(dots, b * WIDTH, u)
                 place += group * WIDTH
-                for b in range(0, group, 2):
-                    t, u = load(dots, b * WIDTH), load(dots, (b + 1) * WIDTH)
-                    for j in range(size - out.shape[1], size):
-                        x = load(tiles, at + j * WIDTH)
-                        add_dot(sums, (b * size + j) * PARTIALS, t, x)
-                        add_dot(sums, ((b + 1) * size + j) * PARTIALS, u, x)
+                _backward(tiles, at, size, group, dots, sums)
             for b in range(group):
-                for j in range(out.shape[1]):
-                    total = add_up(sums, ((b + 1) * size - out.shape[1] + j) * PARTIALS)
-                    out[e, j, first + b] = total * share
+                for j in range(size):
+                    out[e, j, first + b] = -share * add_up(sums, (b * size + j) * PARTIALS)
+                if what == RISK:
+                    out[e, size, first + b] = share * add_up(sums, extra + b * PARTIALS)
     return out
 
 
-class LogisticRisks(LinearRisks):
-    """For single-precision rows on the CPU."""
+@compiled
+def dummy_gradient(
+    tiles: Any, starts: Any, counts: Any, weights: Any, factors: Any, kept: Any, scratch: Any
+) -> Any:
+    """The gradient of Σ_e [r·R_e + a·(scale slope)² + c·(shift slope)²], for `factors` (3, E, B).
 
-    def __init__(self, rows: Rows) -> None:
-        super().__init__(rows)
-        packed = [
-            F.pad(x * (2 * y - 1).unsqueeze(1), (0, 0, 0, -len(x) % WIDTH))
-            .unflatten(0, (-1, WIDTH))
-            .mT
-            for x, y in self.blocks()
-        ]
-        # Torch aligns its memory to cache lines, and NumPy does not.
-        self._tiles = torch.cat(packed).contiguous().numpy()
-        self._scratch = rows.x.new_zeros(_GROUP * (WIDTH + packed[0].shape[1] * PARTIALS)).numpy()
-        self._starts = np.cumsum([0, *map(len, packed)])
-        self._counts = rows.counts.numpy()
-        # Empty until a Hessian is asked for, so that other methods do not pay for filling it.
-        self._kept = rows.x.new_empty(0).numpy()
-        self._kept_at = b""
-
-    def values(self, weights: Tensor) -> Tensor:
-        return self._run(_VALUE, weights[None]).squeeze(1)
-
-    def gradients(self, weights: Tensor) -> Tensor:
-        if len(self._kept):
-            self._make_room(weights)
-        return self._run(_GRADIENT, weights[None])
-
-    def hessian_product(self, weights: Tensor, vectors: Tensor) -> Tensor:
-        if self._kept_at != weights.numpy().tobytes():
-            self._make_room(weights)
-            self._run(_GRADIENT, weights[None])
-        return self._run(_HESSIAN, vectors).sum(0)
-
-    def _make_room(self, weights: Tensor) -> None:
-        size = len(self._tiles) * WIDTH * weights.shape[1] // len(self._counts)
-        if len(self._kept) < size:
-            self._kept = weights.new_empty(size).numpy()
-        self._kept_at = weights.numpy().tobytes()
-
-    def _run(self, what: int, given: Tensor) -> Tensor:
-        arrays = (self._starts, self._counts, given.contiguous().numpy(), self._kept, self._scratch)
-        return torch.from_numpy(_sums(what, self._tiles, *arrays))
+    A first pass finds the two slopes, and leaves each row's m and u = σ(−m) in `kept`. These fix
+    the row's factor in the gradient, so two products do the work of a gradient's and a Hessian's
+    four.
+    """
+    (size, models), (sets, envs) = weights.shape, counts.shape
+    trials, stride = models // sets, size * WIDTH
+    out = np.zeros((size, models), np.float32)
+    w, k = np.zeros((GROUP, size), np.float32), np.empty((GROUP, 3), np.float32)
+    dots, sums = scratch[: GROUP * WIDTH], scratch[GROUP * WIDTH :]
+    for block in range(sets * envs):
+        s, e = divmod(block, envs)
+        share = 1 / counts[s, e]
+        for first in range(s * trials, (s + 1) * trials, GROUP):
+            group = min(GROUP, (s + 1) * trials - first)
+            extra = _begin(weights, first, group, 1 / _LOG2, w, sums)
+            for tile in range(starts[block + 1] - starts[block]):
+                at, own = (starts[block] + tile) * stride, 2 * tile * group * WIDTH
+                _forward(tiles, at, w, group, dots, kept[:0], 0)
+                signs = load(tiles, at + stride - WIDTH)
+                for b in range(group):
+                    prefetch(tiles, at + stride + b * WIDTH)
+                    t = load(dots, b * WIDTH)
+                    right, wrong = _exp2(t)
+                    u = wrong / (right + wrong)
+                    store(kept, own + 2 * b * WIDTH, t)
+                    store(kept, own + (2 * b + 1) * WIDTH, u)
+                    add_dot(sums, extra + 2 * b * PARTIALS, u, t)
+                    add_dot(sums, extra + (2 * b + 1) * PARTIALS, u, signs)
+            for b in range(group):
+                r, a, c = factors[:, e, first + b]
+                scale = -share * add_up(sums, extra + 2 * b * PARTIALS) * _LOG2
+                shift = -share * add_up(sums, extra + (2 * b + 1) * PARTIALS)
+                k[b, 0], k[b, 1], k[b, 2] = r + 2 * a * scale, 2 * a * scale * _LOG2, 2 * c * shift
+            for tile in range(starts[block + 1] - starts[block]):
+                at, own = (starts[block] + tile) * stride, 2 * tile * group * WIDTH
+                signs = load(tiles, at + stride - WIDTH)
+                for b in range(group):
+                    t, u = load(kept, own + 2 * b * WIDTH), load(kept, own + (2 * b + 1) * WIDTH)
+                    prefetch(tiles, at + stride + b * WIDTH)
+                    t = fma(t, k[b, 1], signs * k[b, 2])
+                    store(dots, b * WIDTH, u * fma(u - 1.0, t, k[b, 0]))
+                _backward(tiles, at, size, group, dots, sums)
+            for b in range(group):
+                for j in range(size):
+                    out[j, first + b] -= share * add_up(sums, (b * size + j) * PARTIALS)
+    return out

@@ -1,0 +1,72 @@
+"""The closed forms for two classes: packing the rows, and calling the compiled kernel on them."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from invlab.engine.kernels import logistic as kernel
+from invlab.engine.kernels.lanes import PARTIALS, WIDTH
+from invlab.engine.linear import LinearRisks
+from invlab.engine.rows import Rows
+
+
+class LogisticRisks(LinearRisks):
+    """For single-precision rows on the CPU."""
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        packed = [
+            F.pad(x * (2 * y - 1).unsqueeze(1), (0, 0, 0, -len(x) % WIDTH))
+            .unflatten(0, (-1, WIDTH))
+            .mT
+            for x, y in self.blocks()
+        ]
+        tiles, starts = torch.cat(packed).contiguous(), np.cumsum([0, *map(len, packed)])
+        self._rows = (tiles.numpy(), starts, rows.counts.numpy())
+        self._scratch = _aligned(kernel.GROUP * (WIDTH + (tiles.shape[1] + 2) * PARTIALS))
+        self._longest = WIDTH * max(map(len, packed))
+        # Empty until a Hessian is asked for, so that other methods do not pay for filling it.
+        self._kept = _aligned(0)
+        self._kept_at = b""
+
+    def values(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        found = self._run(kernel.RISK, weights)
+        return found[:, -1], found[:, :-1]
+
+    def gradients(self, weights: Tensor) -> Tensor:
+        return self._run(kernel.GRADIENT, weights)
+
+    def hessian_product(self, weights: Tensor, vectors: Tensor) -> Tensor:
+        if self._kept_at != weights.numpy().tobytes():
+            self._make_room(weights)
+            self.gradients(weights)
+        return self._run(kernel.HESSIAN, vectors).sum(0)
+
+    def dummy_gradient(self, weights: Tensor, factors: Tensor) -> Tensor:
+        given = (weights.contiguous().numpy(), factors.numpy(), self._margins, self._scratch)
+        return torch.from_numpy(kernel.dummy_gradient(*self._rows, *given))
+
+    @cached_property
+    def _margins(self) -> np.ndarray:
+        return _aligned(2 * kernel.GROUP * self._longest)
+
+    def _make_room(self, weights: Tensor) -> None:
+        tiles, _, counts = self._rows
+        if len(self._kept) < (size := len(tiles) * WIDTH * weights.shape[1] // len(counts)):
+            self._kept = _aligned(size)
+        self._kept_at = weights.numpy().tobytes()
+
+    def _run(self, what: int, given: Tensor) -> Tensor:
+        if what != kernel.HESSIAN and len(self._kept):
+            self._make_room(given)
+        array = given.contiguous().numpy().reshape(-1, *given.shape[-2:])
+        found = kernel.derivatives(what, *self._rows, array, self._kept, self._scratch)
+        return torch.from_numpy(found)
+
+
+def _aligned(size: int) -> np.ndarray:
+    """Torch aligns its memory to cache lines, and NumPy does not."""
+    return torch.empty(size, dtype=torch.float32).numpy()
