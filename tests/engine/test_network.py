@@ -1,6 +1,7 @@
 """The fused network kernel against torch's own layers."""
 
 import plain_zin as plain
+import pytest
 import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -17,6 +18,9 @@ from invlab.engine import MLP
     trials=st.integers(1, 3),
 )
 @example(widths=[4, 3], n=200, sets=2, trials=1)
+@example(widths=[5, 6, 1], n=200, sets=2, trials=3)
+@example(widths=[1, 2, 1], n=65, sets=1, trials=1)
+@example(widths=[3, 5, 1], n=65, sets=1, trials=2)
 def test_scores_and_two_derivatives(widths, n, sets, trials):
     model, generator = MLP(tuple(widths[1:-1])), torch.Generator().manual_seed(0)
     starts = [model.initial(widths[0], widths[-1], seed) for seed in range(sets * trials)]
@@ -46,8 +50,9 @@ def test_wide_networks_run_one_by_one_with_the_same_scores():
     assert_close(model.scores(torch.stack(starts, dim=1), x, 1), torch.stack(expected))
 
 
-def test_a_diverged_model_shows_and_spoils_no_other():
-    model = MLP((3,))
+@pytest.mark.parametrize("width", [3, 4])
+def test_a_diverged_model_shows_and_spoils_no_other(width):
+    model = MLP((width,))
     weights = model.initial(2, 1, 0).unsqueeze(1).repeat(1, 2)
     weights[0, 0] = torch.nan
     scores = model.scores(weights.requires_grad_(), torch.ones(1, 70, 2), 1)

@@ -134,6 +134,29 @@ def where_positive(_: Any, a: Any, b: Any) -> Any:
     return _lanewise(lambda ops, a, b: ops.select(ops.fcmp_ordered(">", a, zero), b, zero), a, b)
 
 
+@intrinsic
+def positive_bits(_: Any, a: Any) -> Any:
+    """A whole number with a bit for each lane, set where a > 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", args[0], _VECTOR(None)), ir.IntType(WIDTH))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(_lanes), generate
+
+
+@intrinsic
+def where_set(_: Any, bits: Any, a: Any) -> Any:
+    """a in the lanes whose bit is set, and 0 elsewhere."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.trunc(args[0], ir.IntType(WIDTH))
+        chosen = builder.bitcast(bits, ir.VectorType(ir.IntType(1), WIDTH))
+        return builder.select(chosen, args[1], _VECTOR(None))
+
+    return _lanes(types.int64, _lanes), generate
+
+
 ROUNDER = 1.5 * 2**23
 """Adding this to a small float rounds it to a whole number, which then fills its lowest bits."""
 

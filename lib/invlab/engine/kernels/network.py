@@ -6,6 +6,7 @@ pass recomputes the units instead of storing them.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from invlab.engine.kernels import shallow
 from invlab.engine.kernels.lanes import (
     PARTIALS,
     WIDTH,
@@ -31,7 +33,7 @@ from invlab.engine.kernels.lanes import (
 
 
 @compiled
-def _sweep(backward: bool, widths: Any, weights: Any, x: Any, scores: Any, scratch: Any) -> Any:
+def _sweep(widths: Any, backward: bool, weights: Any, x: Any, scores: Any, scratch: Any) -> Any:
     """Fill `scores` (B, C, n) from `x` (S, d, n); or, given their gradient, return the weights'."""
     (size, models), (sets, dim, n) = weights.shape, x.shape
     layers, outputs, count = len(widths) - 1, widths[-1], widths.sum()
@@ -123,9 +125,13 @@ class FusedScores(torch.autograd.Function):
     ) -> Tensor:
         columns = x.mT.contiguous()
         ctx.save_for_backward(weights, columns)
-        ctx.widths, ctx.plain = widths, plain
-        scores = x.new_empty(weights.shape[1], widths[-1], x.shape[1])
-        _run(False, widths, weights, columns, scores)
+        models, n = weights.shape[1], x.shape[1]
+        ctx.widths, ctx.plain, ctx.sweep = widths, plain, partial(_sweep, np.array(widths))
+        if widths[2:] == (1,) and widths[1] % 2 == 0:
+            active = np.empty((models, -(-n // WIDTH), widths[1]), np.int64)
+            ctx.sweep = partial(shallow.sweep, active)
+        scores = x.new_empty(models, widths[-1], n)
+        _run(ctx, False, weights, columns, scores)
         return scores
 
     @staticmethod
@@ -134,12 +140,13 @@ class FusedScores(torch.autograd.Function):
         if torch.is_grad_enabled():
             (found,) = torch.autograd.grad(ctx.plain(weights), weights, slopes, create_graph=True)
         else:
-            found = _run(True, ctx.widths, weights, columns, slopes)
+            found = _run(ctx, True, weights, columns, slopes)
         return found, None, None, None
 
 
-def _run(backward: bool, widths: tuple[int, ...], *tensors: Tensor) -> Tensor:
+def _run(ctx: Any, backward: bool, *tensors: Tensor) -> Tensor:
     # Torch aligns its memory to cache lines, and NumPy does not.
-    scratch = torch.empty(2 * sum(widths) * WIDTH + len(tensors[0]) * PARTIALS, dtype=torch.float32)
+    size = 2 * sum(ctx.widths) * WIDTH + len(tensors[0]) * PARTIALS
+    scratch = torch.empty(size, dtype=torch.float32)
     arrays = (tensor.detach().contiguous().numpy() for tensor in (*tensors, scratch))
-    return torch.from_numpy(_sweep(backward, np.array(widths), *arrays))
+    return torch.from_numpy(ctx.sweep(backward, *arrays))
