@@ -13,6 +13,7 @@ from invlab.methods import CollapseWarning
 from invlab.methods.annealed import IRM
 from invlab.methods.eiil import EIIL, JointEIIL
 from invlab.methods.erm import ERM
+from invlab.methods.partition import distinct
 from invlab.methods.zin_gradient import Glorot, GradientZIN
 from invlab.problems.time_space import TimeSpace
 
@@ -66,8 +67,11 @@ def same(weights, module):
 
 @cases
 @pytest.mark.parametrize("k", [2, 3])
-def test_gradient_zin(task, model, batch_size, k):
+@pytest.mark.parametrize("coarse", [False, True])
+def test_gradient_zin(task, model, batch_size, k, coarse):
     data = sample(task)
+    data = replace(data, z=(data.z / 6).round()) if coarse else data
+    assert (distinct(data.z[None]) is not None) == coarse
     fit = fitted(GradientZIN(k=k, hidden=5, **SETTINGS), data, model, batch_size)
     logits = 1 if k == 2 else k
     start = Batch([data], [SEED], model=model).initial(Glorot((5,)), 2, logits)[:, 0]
@@ -78,6 +82,24 @@ def test_gradient_zin(task, model, batch_size, k):
     same(fit.partition.weights, rho)
     z = (data.z[:7] - data.z.mean(0)) / data.z.std(0, correction=0)
     assert_close(fit.environments(data.z[:7])[0].T, plain.probabilities(rho(z)), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("centred", [False, True])
+def test_rho_on_the_distinct_values_of_z_is_rho_on_the_rows(centred, monkeypatch):
+    sets = [sample("binary", seed) for seed in (0, 1)]
+    sets = [
+        replace(data, z=(data.z / unit).round(), weight=1 + data.x[:, 0].abs())
+        for data, unit in zip(sets, (6, 12), strict=True)
+    ]
+    values, codes = distinct(torch.stack([data.z for data in sets]))
+    assert codes[0].max() > codes[1].max()
+    assert all(torch.equal(values[s, codes[s]], sets[s].z) for s in (0, 1))
+    method = GradientZIN(lr=[0.01, 0.02], lam=30, centred=centred)
+    short = method.fit(sets, steps=STEPS)
+    monkeypatch.setattr("invlab.methods.zin_gradient.distinct", lambda z: None)
+    long = method.fit(sets, steps=STEPS)
+    assert_close(short.weights, long.weights)
+    assert_close(short.partition.weights, long.partition.weights)
 
 
 @cases

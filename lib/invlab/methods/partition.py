@@ -74,6 +74,22 @@ class PartitionedPredictor(Checked):
         return rho(rho.standardised(z))
 
 
+def distinct(z: Tensor) -> tuple[Tensor, Tensor] | None:
+    """Each data set's different rows of z, (S, U, d_z), and which of them each row is, (S, n).
+
+    None unless they are few, as years or attributes are. A data set with fewer is padded.
+    """
+    codes = z.new_zeros(z.shape[:2], dtype=torch.int64)
+    for code, own in zip(codes, z, strict=True):
+        for column in own.T:
+            pairs = code * len(code) + column.unique(return_inverse=True)[1]
+            code.copy_(pairs.unique(return_inverse=True)[1])
+            if code.max() >= len(code) // 8:
+                return None
+    values = z.new_zeros(len(z), int(codes.max()) + 1, z.shape[2])
+    return values.scatter_(1, codes.unsqueeze(2).expand_as(z), z), codes
+
+
 def two_environments(first: Tensor) -> Tensor:
     """ρ (B, 2, n), from each row's probability (B, 1, n) of the first environment."""
     return torch.cat([first, 1 - first], dim=1)

@@ -12,7 +12,7 @@ from invlab.engine.models import Glorot
 from invlab.methods.annealed import Annealed
 from invlab.methods.collapse import checked, undivided
 from invlab.methods.hyper import Hyper, hyper
-from invlab.methods.partition import Partition, PartitionedPredictor
+from invlab.methods.partition import Partition, PartitionedPredictor, distinct
 
 
 class Adversarial(Annealed):
@@ -33,7 +33,13 @@ class Adversarial(Annealed):
     centred: bool = False
 
     def contest(
-        self, batch: Batch, rho: Callable[[Rows], Tensor], weights: Tensor, *, freeze: bool
+        self,
+        batch: Batch,
+        rho: Callable[[Rows], Tensor],
+        weights: Tensor,
+        *,
+        freeze: bool,
+        groups: Tensor | None = None,
     ) -> Callable[[Statistics, bool], Tensor]:
         """Set ρ against the predictor.
 
@@ -43,11 +49,19 @@ class Adversarial(Annealed):
                 environments.
             weights: Those of `rho`.
             freeze: Whether `rho` stops learning when the warm-up ends.
+            groups: A number for each row, (S, n), if `rho` gives one value for each such group.
 
         Returns:
             The `gradient` for `anneal`. Each call also moves the `weights`.
         """
         adversary = Adam(weights, self.partition_lr)
+        index = None if groups is None else groups.repeat_interleave(batch.trials, dim=0)
+
+        def penalty_of(slopes: Tensor, shares: Tensor) -> Tensor:
+            if index is not None:
+                sums = torch.zeros_like(shares[:, 0]).scatter_add(1, index, slopes)
+                slopes = sums * (sums.shape[1] / index.shape[1])
+            return IF.partition_penalty(slopes, shares, rest=shares.shape[1] == 1)
 
         def gradient(stats: Statistics, penalised: bool) -> Tensor:
             each, frozen = stats.by_row(), freeze and penalised
@@ -60,17 +74,16 @@ class Adversarial(Annealed):
             weight, slopes = each.rows.weight, each.scale_slopes
             mass = 1 if weight is None else weight.repeat_interleave(batch.trials, dim=0)
             slopes = slopes if weight is None else slopes * mass
-            two = shares.shape[1] == 1
-            penalty = IF.partition_penalty(slopes, shares, rest=two)
+            penalty = penalty_of(slopes, shares)
             lam = self.strength(stats.progress) if penalised else 1
             if self.convention == "irm":
-                found = each.grad(lam * (shares.shape[1] + two) * penalty)
+                found = each.grad(lam * max(2, shares.shape[1]) * penalty)
             else:
                 found = each.grad(lam * penalty) if penalised else stats.grad()
             if not frozen:
                 if self.centred:
                     slopes = slopes.detach() - mass * slopes.detach().mean(1, keepdim=True)
-                    penalty = IF.partition_penalty(slopes, shares, rest=two)
+                    penalty = penalty_of(slopes, shares)
                 adversary.step(torch.autograd.grad(-penalty.sum(), weights)[0])
             return found
 
@@ -99,7 +112,12 @@ class GradientZIN(Adversarial):
         rho = Partition.start(batch, Glorot((self.hidden,)), self.k)
         standardised = zip(batch.data, rho.standardised(batch.rows.z), strict=True)
         batch = replace(batch, data=[replace(data, env=None, z=z) for data, z in standardised])
-        gradient = self.contest(batch, lambda rows: rho.shares(rows.z), rho.weights, freeze=True)
+        few, groups = (not batch.batch_size and distinct(batch.rows.z)) or (None, None)
+
+        def shares(rows: Rows) -> Tensor:
+            return rho.shares(rows.z if few is None else few)
+
+        gradient = self.contest(batch, shares, rho.weights, freeze=True, groups=groups)
         fit = self.anneal(batch, gradient, steps, record)
         cause = (
             "ρ treats all rows alike. Try centred=True with a larger partition_lr or a longer "
