@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from invlab.engine import Batch, Dataset, Linear
@@ -11,7 +11,7 @@ from invlab.engine.row_statistics import RowStatistics
 from invlab.engine.rows import Rows
 
 NAMES = ["risk", "gradient", "scale_slope", "shift_slope", "score_variance"]
-NAMES += ["squared_scale_slope", "squared_shift_slope", "gradient_spread"]
+NAMES += ["squared_scale_slope", "squared_shift_slope", "gradient_spread", "scale_slopes"]
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
@@ -22,6 +22,8 @@ NAMES += ["squared_scale_slope", "squared_shift_slope", "gradient_spread"]
     trials=st.sampled_from([1, 24, 25, 51]),
     scale=st.sampled_from([0.0, 0.1, 1.0, 30.0]),
 )
+@example(task="binary", sizes=[200], dim=3, trials=25, scale=1.0)
+@example(task="binary", sizes=[64], dim=3, trials=1, scale=30.0)
 def test_statistics_and_their_gradients(task, sizes, dim, trials, scale):
     torch.manual_seed(0)
     env = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
@@ -38,7 +40,7 @@ def test_statistics_and_their_gradients(task, sizes, dim, trials, scale):
         ours, theirs = getattr(fast, name), getattr(slow, name)
         mix = torch.randn(ours.shape)
         slopes = [
-            stats.grad((mix * value).reshape(-1, 2 * trials).sum(0), risk_weight=0.5)
+            stats.grad((mix * value).sum(), risk_weight=0.5)
             for stats, value in ((fast, ours), (slow, theirs))
         ]
         for a, b in ((ours, theirs), slopes):

@@ -52,6 +52,14 @@ class LinearRisks(ABC):
     def hessian_product(self, weights: Tensor, vectors: Tensor) -> Tensor:
         """The sum (P, B) of each environment's Hessian times its own vector, (E, P, B)."""
 
+    def scale_slopes(self, weights: Tensor) -> tuple[Tensor, Tensor] | None:
+        """Each row's ℓ′·f, (B, n), with the `gradients`; None if autograd is to find them."""
+        return None
+
+    def through_scale_slopes(self, weights: Tensor, factors: Tensor) -> Tensor:
+        """The gradient (P, B) of the sum of those `scale_slopes`, each times its factor."""
+        raise NotImplementedError
+
     def blocks(self) -> list[tuple[Tensor, Tensor]]:
         """Features with a column of ones, and targets, by data set and then environment."""
         rows = self.rows
@@ -127,6 +135,13 @@ class LinearStatistics(Statistics):
         return (self.gradient * self.weights).sum(1)
 
     @cached_property
+    def scale_slopes(self) -> Tensor:
+        if (found := self._risks.scale_slopes(self._point)) is None:
+            return self._by_row.scale_slopes
+        slopes, self._gradient = found
+        return self._variable("rows", slopes)
+
+    @cached_property
     def shift_slope(self) -> Tensor:
         return self.gradient[:, -1:]
 
@@ -179,7 +194,9 @@ class LinearStatistics(Statistics):
         total = self._add_direct(slopes, g.sum(0).mul_(risk_weight / len(g)))
         if "risk" in slopes:
             total += (slopes["risk"].unsqueeze(1) * g).sum(0)
-        if slopes.keys() - _DIRECT <= {"risk"}:
+        if "rows" in slopes:
+            total += self._risks.through_scale_slopes(w, slopes["rows"])
+        if slopes.keys() - _DIRECT <= {"risk", "rows"}:
             return total
         vectors = torch.zeros_like(g)
         if "gradient" in slopes:

@@ -12,6 +12,8 @@ from invlab.engine.kernels.lanes import PARTIALS, WIDTH
 from invlab.engine.linear import LinearRisks
 from invlab.engine.rows import Rows
 
+_NO_ROWS = np.empty((0, 0), np.float32)
+
 
 class LogisticRisks(LinearRisks):
     """For single-precision rows on the CPU."""
@@ -45,6 +47,17 @@ class LogisticRisks(LinearRisks):
             self.gradients(weights)
         return self._run(kernel.HESSIAN, vectors).sum(0)
 
+    def scale_slopes(self, weights: Tensor) -> tuple[Tensor, Tensor] | None:
+        if self.rows.n_envs > 1:  # The packing has reordered the rows.
+            return None
+        padded = weights.new_empty(weights.shape[1], self._longest)
+        return padded[:, : self.rows.y.shape[1]], self._run(kernel.ROWS, weights, padded.numpy())
+
+    def through_scale_slopes(self, weights: Tensor, factors: Tensor) -> Tensor:
+        n = factors.shape[1]
+        padded = F.pad(factors, (0, self._longest - n)).contiguous().numpy()
+        return n * self._run(kernel.THROUGH_ROWS, weights, padded)[0]
+
     def dummy_gradient(self, weights: Tensor, factors: Tensor) -> Tensor:
         given = (weights.contiguous().numpy(), factors.numpy(), self._margins, self._scratch)
         return torch.from_numpy(kernel.dummy_gradient(*self._rows, *given))
@@ -59,11 +72,11 @@ class LogisticRisks(LinearRisks):
             self._kept = _aligned(size)
         self._kept_at = weights.numpy().tobytes()
 
-    def _run(self, what: int, given: Tensor) -> Tensor:
+    def _run(self, what: int, given: Tensor, rows: np.ndarray = _NO_ROWS) -> Tensor:
         if what != kernel.HESSIAN and len(self._kept):
             self._make_room(given)
         array = given.contiguous().numpy().reshape(-1, *given.shape[-2:])
-        found = kernel.derivatives(what, *self._rows, array, self._kept, self._scratch)
+        found = kernel.derivatives(what, *self._rows, array, self._kept, rows, self._scratch)
         return torch.from_numpy(found)
 
 

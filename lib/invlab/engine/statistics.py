@@ -51,6 +51,11 @@ class Statistics(ABC):
         """The derivative of R_e in a dummy factor on the score, mean ℓ′·f, (E, B)."""
 
     @property
+    def scale_slopes(self) -> Tensor:
+        """Each row's ℓ′·f, (B, n)."""
+        return self.by_row().scale_slopes
+
+    @property
     @abstractmethod
     def shift_slope(self) -> Tensor:
         """The derivative of R_e in a dummy offset to the score, mean ℓ′, (E, C, B)."""

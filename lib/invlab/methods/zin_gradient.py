@@ -64,22 +64,22 @@ class Adversarial(Annealed):
             return IF.partition_penalty(slopes, shares, rest=shares.shape[1] == 1)
 
         def gradient(stats: Statistics, penalised: bool) -> Tensor:
-            each, frozen = stats.by_row(), freeze and penalised
+            rows, frozen = stats.by_row().rows, freeze and penalised
             shares = stats.memory.get("frozen")
             if shares is None:
                 with torch.set_grad_enabled(not frozen):
-                    shares = rho(each.rows)
+                    shares = rho(rows)
                 if frozen and batch.batch_size is None:
                     stats.memory["frozen"] = shares
-            weight, slopes = each.rows.weight, each.scale_slopes
+            weight, slopes = rows.weight, stats.scale_slopes
             mass = 1 if weight is None else weight.repeat_interleave(batch.trials, dim=0)
             slopes = slopes if weight is None else slopes * mass
             penalty = penalty_of(slopes, shares)
             lam = self.strength(stats.progress) if penalised else 1
             if self.convention == "irm":
-                found = each.grad(lam * max(2, shares.shape[1]) * penalty)
+                found = stats.grad(lam * max(2, shares.shape[1]) * penalty)
             else:
-                found = each.grad(lam * penalty) if penalised else stats.grad()
+                found = stats.grad(lam * penalty if penalised else None)
             if not frozen:
                 if self.centred:
                     slopes = slopes.detach() - mass * slopes.detach().mean(1, keepdim=True)

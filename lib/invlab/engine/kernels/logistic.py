@@ -27,7 +27,7 @@ from invlab.engine.kernels.lanes import (
     times_power_of_two,
 )
 
-GRADIENT, RISK, HESSIAN = range(3)
+GRADIENT, RISK, ROWS, THROUGH_ROWS, HESSIAN = range(5)
 GROUP = 24  # enough for the usual search of 20 trials
 _LOG2 = float(np.log(2))
 # On [−1/2, 1/2], 2^r = (a + r² + b·r) / (a + r² − b·r) within 5e-7, for these a and b. A fraction
@@ -107,12 +107,16 @@ def _backward(tiles: Any, at: int, size: int, group: int, dots: Any, sums: Any) 
 
 @compiled
 def derivatives(
-    what: int, tiles: Any, starts: Any, counts: Any, given: Any, kept: Any, scratch: Any
+    what: int, tiles: Any, starts: Any, counts: Any, given: Any, kept: Any, rows: Any, scratch: Any
 ) -> Any:
-    """Each environment's gradient, with its risk as a last entry if asked; or its Hessian product.
+    """A vector for each environment and model, (E, P, B).
 
-    `given` (E or 1, P, B) holds the weights, or the vectors to multiply. A gradient leaves each
-    row's σ(−m) in `kept`, if that has room, and a Hessian takes its curvature from there.
+    GRADIENT: g_e, at the weights `given` (1, P, B). Each row's u = σ(−m) is left in `kept`, if
+        that has room.
+    RISK: the same, with R_e as one more entry.
+    ROWS: g_e, with each row's ℓ′·f = −u·m left in `rows` (B, n), for one environment.
+    THROUGH_ROWS: the gradient of the mean of `rows`·ℓ′·f.
+    HESSIAN: the Hessian at the u in `kept`, times the vectors `given` (E, P, B).
     """
     (_, size, models), (sets, envs) = given.shape, counts.shape
     trials, place, stride = models // sets, 0, size * WIDTH
@@ -127,25 +131,32 @@ def derivatives(
             group = min(GROUP, (s + 1) * trials - first)
             extra = _begin(given[e % len(given)], first, group, unit, w, sums)
             # Three short loops, not one long one, so that the processor overlaps models.
-            for at in range(starts[block] * stride, starts[block + 1] * stride, stride):
+            for tile in range(starts[block], starts[block + 1]):
+                at = tile * stride
                 _forward(tiles, at, w, group, dots, kept, place)
                 for b in range(group):
                     prefetch(tiles, at + stride + b * WIDTH)
                     t = load(dots, b * WIDTH)
                     if what == HESSIAN:
                         u = load(kept, place + b * WIDTH)
-                        u = u * (u - 1.0) * t
-                    else:
-                        right, wrong = _exp2(t)
-                        u = wrong / (right + wrong)
-                        if len(kept):
-                            store(kept, place + b * WIDTH, u)
-                        if what == RISK:
-                            # The bias column is ±1 on a row and 0 on padding.
-                            signs = load(tiles, at + stride - WIDTH)
-                            losses = _loss(t, right, wrong) * signs
-                            add_dot(sums, extra + b * PARTIALS, losses, signs)
+                        store(dots, b * WIDTH, u * (u - 1.0) * t)
+                        continue
+                    right, wrong = _exp2(t)
+                    u = wrong / (right + wrong)
                     store(dots, b * WIDTH, u)
+                    if len(kept):
+                        store(kept, place + b * WIDTH, u)
+                    if what == GRADIENT:
+                        continue
+                    row = (first + b) * rows.shape[1] + (tile - starts[block]) * WIDTH
+                    if what == RISK:
+                        # The bias column is ±1 on a row and 0 on padding.
+                        signs = load(tiles, at + stride - WIDTH)
+                        add_dot(sums, extra + b * PARTIALS, _loss(t, right, wrong) * signs, signs)
+                    elif what == ROWS:
+                        store(rows, row, u * t * -_LOG2)
+                    else:
+                        store(dots, b * WIDTH, load(rows, row) * u * fma(u - 1.0, t * _LOG2, 1.0))
                 place += group * WIDTH
                 _backward(tiles, at, size, group, dots, sums)
             for b in range(group):
