@@ -150,4 +150,7 @@ class Predictor:
 def _row_errors(scores: Tensor, y: Tensor, task: Task) -> Tensor:
     if task == "regression":
         return row_losses(scores, y, task)
-    return (scores.argmax(1) if task == "multiclass" else scores.squeeze(1) > 0) != y
+    if task == "multiclass":
+        return scores.argmax(1) != y
+    # Torch compares floats several times as fast if the result is a float too.
+    return torch.gt(scores, 0, out=torch.empty_like(scores)).squeeze(1).ne_(y)

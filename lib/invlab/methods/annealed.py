@@ -113,10 +113,12 @@ class IRM(Annealed):
         Returns:
             The trained models, not yet checked for collapse.
         """
+        ours = (type(self).penalty, type(self).strength) == (IRM.penalty, IRM.strength)
+        steady = batch.steady_grad(self.penalty, 1.0) if ours else None
 
         def gradient(stats: Statistics, penalised: bool) -> Tensor:
             if penalised:
-                return stats.grad(self.penalty(stats))
+                return steady(stats) if steady else stats.grad(self.penalty(stats))
             early = self.convention == "irm"
             return stats.grad(stats.squared_scale_slope.mean(0) if early else None)
 

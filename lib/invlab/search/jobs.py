@@ -113,8 +113,11 @@ class Job:
     @property
     def work(self) -> int:
         """About how many multiplications a step of one model takes."""
-        by_moments = self._closed_form and self.shape.task == "regression"
-        return self.weights * (self.weights * self.shape.n_envs if by_moments else self.shape.rows)
+        return self.weights * self._rows_read
+
+    def traffic(self, trials: int) -> int:
+        """About how many bytes a step reads for one data set."""
+        return 4 * self._rows_read * (self.shape.dim + 1 + trials)
 
     @cached_property
     def weights(self) -> int:
@@ -122,6 +125,12 @@ class Job:
         if isinstance(self.model, Linear):
             return (dim + 1) * outputs
         return len(self.model.initial(dim, outputs, 0))
+
+    @property
+    def _rows_read(self) -> int:
+        """The data's rows, or those of the matrices of moments that stand for them."""
+        by_moments = self._closed_form and self.shape.task == "regression"
+        return self.weights * self.shape.n_envs if by_moments else self.shape.rows
 
     @property
     def _closed_form(self) -> bool:

@@ -29,6 +29,8 @@ T = TypeVar("T")
 _WORK = {"cpu": 6e7, "cuda": 1e10}
 _MEMORY = {"cpu": 2**29, "cuda": 2**32}
 _MOST_MODELS = 2048
+# Bytes that a step may read. Past a core's share of the cache, it waits several times as long.
+_CACHE = {"cpu": 10 * 2**20, "cuda": _MEMORY["cuda"]}
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,8 @@ def cut(
         )
         for some_trials in _even(trials, models):
             method = search.draw(job.method, some_trials)
-            room = max(1, min(models // len(some_trials), _MEMORY[kind] // job.memory(1, 0)))
+            room = min(models // len(some_trials), _MEMORY[kind] // job.memory(1, 0))
+            room = max(1, min(room, _CACHE[kind] // job.traffic(len(some_trials))))
             for some_jobs in _even(group, max(1, room // len(seeds))):
                 for some_seeds in _even(seeds, room):
                     draws = tuple((job, seed) for job in some_jobs for seed in some_seeds)
