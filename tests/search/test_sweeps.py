@@ -21,6 +21,8 @@ from invlab.search import (
     summary,
     sweep,
 )
+from invlab.search.pieces import cut
+from invlab.search.plans import plan
 
 SMALL = {"samples": 50, "steps": 30, "trials": 6, "seeds": 2, "jobs": 1, "cache": False}
 
@@ -230,3 +232,38 @@ with pytest.raises(ValueError, match="GB of memory"):
     sweep("example3", "erm", samples=3_000_000, **small)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_methods_share_each_draw(monkeypatch):
+    drawn, sample = [], Example3.sample
+
+    def counted(self, seed=0, *, oracle=False):
+        drawn.append((seed, oracle))
+        return sample(self, seed, oracle=oracle)
+
+    monkeypatch.setattr(Example3, "sample", counted)
+    sweep("example3", ["erm", "oracle", "irmv1", "iga"], **SMALL)
+    assert sorted(drawn) == [(0, False), (0, True), (1, False), (1, True)]
+
+
+def test_a_method_that_writes_into_its_rows_spoils_no_other():
+    class Eraser(ERM):
+        def train(self, batch, steps, record):
+            for data in batch.data:
+                data.x.zero_()
+            return super().train(batch, steps, record)
+
+    both = sweep("example3", [Eraser, "erm"], **SMALL).query("method == 'erm'")
+    alone = sweep("example3", "erm", **SMALL)
+    assert both["train_error"].tolist() == alone["train_error"].tolist()
+
+
+def test_a_piece_reads_no_more_than_stays_in_the_cache():
+    def draws(problem):
+        jobs = plan(problem, "erm", {}, {}, None, None)
+        return [len(piece.draws) for piece in cut(jobs, SEARCHES["aubin"], range(50), [0])]
+
+    # One draw of 3 × 10,000 rows is 1.3 MB, but a regression reads only its moments.
+    assert sum(draws("example3")) == 50
+    assert 4 <= min(draws("example3")) <= max(draws("example3")) <= 8
+    assert len(draws("example1")) <= 2

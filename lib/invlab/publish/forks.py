@@ -22,6 +22,8 @@ from jupyter_client.provisioning import LocalProvisioner
 
 PYTHON = (sys.executable, "-P", "-X", "utf8", "-X", "frozen_modules=off")
 _KERNEL = ("ipykernel.kernelapp", "ipykernel.debugger")
+# The first exit handler runs last. It spares each kernel the slow taking apart of its modules.
+_START = f"import atexit, os; atexit.register(os._exit, 0); import {__name__} as f; f.serve()"
 
 
 class _Fork(psutil.Process):
@@ -41,7 +43,7 @@ def provisioner(modules: Iterable[str], env: dict[str, str]) -> Iterator[Callabl
     env = {"MPLBACKEND": "module://matplotlib_inline.backend_inline", **os.environ, **env}
     with theirs:
         server = subprocess.Popen(
-            [*PYTHON, "-m", __name__, str(theirs.fileno()), *_KERNEL, *modules],
+            [*PYTHON, "-c", _START, str(theirs.fileno()), *_KERNEL, *modules],
             env=env,
             stdin=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],
@@ -69,11 +71,16 @@ def provisioner(modules: Iterable[str], env: dict[str, str]) -> Iterator[Callabl
             server.kill()
 
 
-def _serve(requests: Connection, modules: list[str]) -> None:
+def serve() -> None:
+    """Import the modules on the command line, and then fork a kernel for each request."""
+    requests, modules = Connection(int(sys.argv[1])), sys.argv[2:]
     gc.disable()
     for name in modules:
         with suppress(Exception):  # Not a module, or a fault that its chapter will report.
             import_module(name)
+    if "invlab.methods" in sys.modules:
+        # Numba's first call sets it up, which takes as long as its import.
+        import_module("numba").njit(lambda: None)()
     gc.freeze()  # So that no kernel spends time in searching them for garbage.
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Nobody waits for a kernel that has ended.
@@ -90,7 +97,3 @@ def _serve(requests: Connection, modules: list[str]) -> None:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         sys.argv[1:] = arguments
         import_module(_KERNEL[0]).launch_new_instance(parent_handle=os.getppid())
-
-
-if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])), sys.argv[2:])

@@ -5,11 +5,12 @@ from functools import cached_property
 from numbers import Number
 from typing import Any, Self
 
-from invlab.engine import Linear, Model, Task
+from invlab.engine import MLP, Linear, Model, Task
 from invlab.engine.linear import has_closed_form
 from invlab.methods import Method, Oracle
 from invlab.problems.benchmark import Benchmark, Splits
-from invlab.search import columns, memory
+from invlab.search import columns, memory, user_code
+from invlab.search.draws import Draws, size
 from invlab.search.names import model_name, setting_names
 
 
@@ -29,14 +30,13 @@ class Shape:
     """Bytes, of all the splits."""
 
     @classmethod
-    def of(cls, problem: Benchmark) -> Self:
+    def of(cls, problem: Benchmark, draws: Draws) -> Self:
         memory.require(problem.memory())
-        splits = problem.sample(0)
-        data, parts = splits.train, (splits.train, splits.validation, splits.test)
-        size = sum(part.x.nbytes + 16 * len(part.x) for part in parts if part is not None)
+        splits = draws.sample(problem, 0)
+        data, validated = splits.train, splits.validation is not None
         dim_z = 0 if data.z is None else data.z.shape[1]
         sizes = (len(data.x), data.n_envs, data.dim, dim_z, data.outputs)
-        return cls(data.task, tuple(data.x.shape[1:]), *sizes, splits.validation is not None, size)
+        return cls(data.task, tuple(data.x.shape[1:]), *sizes, validated, size(splits))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,6 +46,7 @@ class Job:
     labels: tuple[str, str]
     problem: Benchmark
     shape: Shape
+    draws: Draws
     method: Method
     model: Model
     steps: int
@@ -62,6 +63,13 @@ class Job:
     def pooled(self) -> bool:
         return self.method.name in self.problem.protocol.pooled
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether only the library's own code trains and measures."""
+        scoring = (self.problem.measures, self.problem.test_errors)
+        ours = all(function.__module__.startswith("invlab.") for function in scoring)
+        return ours and isinstance(self.model, MLP) and user_code.is_ours(self.method, self.model)
+
     def obstacle(self) -> str | None:
         """Why the method cannot be used on the problem, if it cannot."""
         shape, method = self.shape, self.method
@@ -75,9 +83,11 @@ class Job:
         return method.obstacle(shape.task, n_envs, shape.dim, self.model)
 
     def sample(self, seed: int) -> Splits:
+        # A user's code may write into its rows, so it gets its own.
+        draws = self.draws if self.is_ours else Draws(0)
         if not isinstance(self.method, Oracle):
-            return self.problem.sample(seed, oracle=False)
-        splits = self.problem.sample(seed, oracle=True)
+            return draws.sample(self.problem, seed)
+        splits = draws.sample(self.problem, seed, oracle=True)
         # A problem that overrides `sample` need not mark the rows itself.
         return replace(splits, train=replace(splits.train, oracle=True))
 

@@ -11,7 +11,6 @@ from importlib.metadata import version
 from torch import Tensor
 
 from invlab.cache import digest, library_digest
-from invlab.engine import MLP
 from invlab.methods import Oracle
 from invlab.problems.base import Problem
 from invlab.problems.benchmark import Splits
@@ -26,7 +25,7 @@ _VERSIONS = repr([version(name) for name in ("torch", "numpy", "numba")])
 
 def lasting(piece: Piece) -> bool:
     """Whether the piece's results may outlive their sweep."""
-    return all(_is_ours(job) for job, _ in piece.draws)
+    return all(job.is_ours for job, _ in piece.draws)
 
 
 def keys(pieces: Sequence[Piece]) -> list[str]:
@@ -50,12 +49,6 @@ def keys(pieces: Sequence[Piece]) -> list[str]:
     ]
 
 
-def _is_ours(job: Job) -> bool:
-    scoring = (job.problem.measures, job.problem.test_errors)
-    ours = all(function.__module__.startswith("invlab.") for function in scoring)
-    return ours and isinstance(job.model, MLP) and user_code.is_ours(job.method, job.model)
-
-
 def _learner(job: Job) -> str:
     leaves_out = job.selection == "leave-one-out"
     settings = digest(
@@ -64,7 +57,7 @@ def _learner(job: Job) -> str:
     # A problem's settings can reach its measures without showing in its rows.
     own = {name: v for name, v in job.columns().items() if name.startswith("problem.")}
     settings = digest(settings, repr(own), job.problem.measures.__qualname__)
-    if _is_ours(job):
+    if job.is_ours:
         return digest(settings, repr((job.method, job.model)))
     # To notice an edit between an interruption and the next run. A short fit shows what the code
     # takes from files, and makes it import all that it needs.

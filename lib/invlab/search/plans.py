@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from invlab.methods import METHODS
+from invlab.search.draws import Draws
 from invlab.search.jobs import Job, Shape
 from invlab.search.names import (
     ALL_PROBLEMS,
@@ -40,14 +41,16 @@ def plan(
             f"Choose from: {', '.join(dict.fromkeys(known))}."
         )
     model, jobs = model if model is None else find_model(model), dict[str, Job]()
+    draws = Draws()
     for key, problem in tests:
-        shape = Shape.of(problem)
+        shape = Shape.of(problem, draws)
         for m, given in learners:
             own = {k.removeprefix(f"{m}."): v for k, v in settings.items() if k.startswith(f"{m}.")}
             job = Job(
                 labels=(key or problem.label, m),
                 problem=problem,
                 shape=shape,
+                draws=draws,
                 method=find_method(given, problem, own),
                 model=problem.protocol.model if model is None else model,
                 steps=steps or problem.protocol.steps,
