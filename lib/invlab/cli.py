@@ -1,6 +1,8 @@
 """The `invlab` command. Each command imports what it needs, so that `--help` is instant."""
 
 import argparse
+import atexit
+import gc
 import os
 import re
 import signal
@@ -21,6 +23,7 @@ _SWEEP_SIZES = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Bad input gives a message and status 1; an interruption, status 130."""
     options = vars(_parser().parse_args(argv))
+    atexit.register(gc.freeze)  # Or Python ends with a second's search of torch for garbage.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         options.pop("command")(**options)

@@ -94,6 +94,8 @@ def render(sources: Path, html: Path, config: dict[str, Any]) -> None:
     except SphinxError as error:
         log.write(str(error.__cause__ or error))
     finally:
+        gc.freeze()  # These two calls make it all old, or the very next search would go through it.
+        gc.unfreeze()
         gc.enable()
     if text := re.sub(r"\x1b\[[\d;]*m", "", log.getvalue()).replace(f"{sources.resolve()}/", ""):
         raise BuildError(f"Jupyter Book could not render the pages:\n{text.strip()}")

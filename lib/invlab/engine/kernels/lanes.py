@@ -43,6 +43,10 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, _VECTOR)
 
 
+# For a kernel's helpers. Unlike `njit`, this compiles no way to call them from Python.
+inlined: Any = extending.register_jitable(forceinline=True)
+
+
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile once, and keep the result in the user's cache rather than in the package."""
     config: Any = numba.config
@@ -197,7 +201,7 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
     return types.none(array, types.intp), generate
 
 
-@numba.njit(forceinline=True)
+@inlined
 def item(array: Any, at: int) -> Any:
     """`array[at]`, without the test for a negative index."""
     return array[numba.uintp(at)]

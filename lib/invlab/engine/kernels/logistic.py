@@ -7,7 +7,6 @@ cache while a group of models visits it. A model's result does not depend on the
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from invlab.engine.kernels.lanes import (
@@ -19,6 +18,7 @@ from invlab.engine.kernels.lanes import (
     compiled,
     fill,
     fma,
+    inlined,
     larger,
     load,
     prefetch,
@@ -37,7 +37,7 @@ _TANH = np.tanh(_R * _LOG2 / 2)
 _A, _B = np.linalg.lstsq(np.column_stack([-_TANH, _R]), _R**2 * _TANH)[0]
 
 
-@numba.njit(forceinline=True)
+@inlined
 def _exp2(t: Any) -> Any:
     """2^t, as a numerator and a denominator."""
     # The limit keeps a saturated sigmoid above zero, so gradients keep their sign.
@@ -48,7 +48,7 @@ def _exp2(t: Any) -> Any:
     return times_power_of_two(fma(r, _B, even), rounded), fma(r, -_B, even)
 
 
-@numba.njit(forceinline=True)
+@inlined
 def _loss(t: Any, right: Any, wrong: Any) -> Any:
     """log(1 + 2^−t), where 2^t = right / wrong, from the series of artanh."""
     less = smaller(right, wrong)
@@ -59,7 +59,7 @@ def _loss(t: Any, right: Any, wrong: Any) -> Any:
     return fma(series, u, larger(t * -_LOG2, 0.0))
 
 
-@numba.njit(forceinline=True)
+@inlined
 def _begin(given: Any, first: int, group: int, unit: float, w: Any, sums: Any) -> int:
     """Take a group's weights, and clear its sums: P for each model, and then two more for each.
 
@@ -75,7 +75,7 @@ def _begin(given: Any, first: int, group: int, unit: float, w: Any, sums: Any) -
     return extra
 
 
-@numba.njit(forceinline=True)
+@inlined
 def _forward(tiles: Any, at: int, w: Any, group: int, dots: Any, kept: Any, place: int) -> None:
     """Put each model's products with the rows of the tile that starts `at` into `dots`."""
     # Models go in pairs, which halves the loads of x. An odd one out is paired with a slot whose
@@ -94,7 +94,7 @@ def _forward(tiles: Any, at: int, w: Any, group: int, dots: Any, kept: Any, plac
         store(dots, (b + 1) * WIDTH, u)
 
 
-@numba.njit(forceinline=True)
+@inlined
 def _backward(tiles: Any, at: int, size: int, group: int, dots: Any, sums: Any) -> None:
     """Add those rows to each model's `sums`, with its `dots` as their factors."""
     for b in range(0, group, 2):

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -23,6 +22,7 @@ from invlab.engine.kernels.lanes import (
     compiled,
     fill,
     fma,
+    inlined,
     item,
     larger,
     load,
@@ -86,7 +86,7 @@ def _sweep(widths: Any, backward: bool, weights: Any, x: Any, scores: Any, scrat
     return gradient
 
 
-@numba.njit(forceinline=True)
+@inlined
 def _propagate(widths: Any, w: Any, above: int, units: Any, deltas: Any, sums: Any) -> None:
     """Add one tile's gradient to `sums`, from the `deltas` of the outputs, which start `above`."""
     p = len(w)
