@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from invlab.engine.kernels import logistic as kernel
 from invlab.engine.kernels.lanes import PARTIALS, WIDTH
+from invlab.engine.kernels.products import GROUP
 from invlab.engine.linear import LinearRisks
 from invlab.engine.rows import Rows
 
@@ -28,7 +29,7 @@ class LogisticRisks(LinearRisks):
         ]
         tiles, starts = torch.cat(packed).contiguous(), np.cumsum([0, *map(len, packed)])
         self._rows = (tiles.numpy(), starts, rows.counts.numpy())
-        self._scratch = _aligned(kernel.GROUP * (WIDTH + (tiles.shape[1] + 2) * PARTIALS))
+        self._scratch = _aligned(GROUP * (WIDTH + (tiles.shape[1] + 2) * PARTIALS))
         self._longest = WIDTH * max(map(len, packed))
         # Empty until a Hessian is asked for, so that other methods do not pay for filling it.
         self._kept = _aligned(0)
@@ -64,7 +65,7 @@ class LogisticRisks(LinearRisks):
 
     @cached_property
     def _margins(self) -> np.ndarray:
-        return _aligned(2 * kernel.GROUP * self._longest)
+        return _aligned(2 * GROUP * self._longest)
 
     def _make_room(self, weights: Tensor) -> None:
         tiles, _, counts = self._rows

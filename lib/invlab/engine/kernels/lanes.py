@@ -51,8 +51,9 @@ def compiled(function: Callable[..., Any]) -> Any:
     """Compile once, and keep the result in the user's cache rather than in the package."""
     config: Any = numba.config
     chosen = config.CACHE_DIR
-    # Numba notices an edit to the function's own file, but not to this one.
-    version = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:16]
+    # Numba notices an edit to the function's own file, but not to its helpers'.
+    sources = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+    version = hashlib.sha256(sources).hexdigest()[:16]
     config.CACHE_DIR = str(Path(chosen or cache_folder() / "kernels") / version)
     try:
         return numba.njit(cache=True, nogil=True, error_model="numpy")(function)

@@ -1,8 +1,7 @@
 """The logistic risks of many linear models, and their derivatives, summed over the rows.
 
 Each row is multiplied by its label's sign, so that its loss is log(1 + exp(−m)) at the margin
-m = w·x. Rows are packed into tiles, padded with zeros, and a tile stays in the processor's
-cache while a group of models visits it. A model's result does not depend on the others.
+m = w·x. Each environment's rows are packed into tiles, and the last is padded with zeros.
 """
 
 from typing import Any
@@ -26,9 +25,9 @@ from invlab.engine.kernels.lanes import (
     store,
     times_power_of_two,
 )
+from invlab.engine.kernels.products import GROUP, backward, begin, forward
 
 GRADIENT, RISK, ROWS, THROUGH_ROWS, HESSIAN = range(5)
-GROUP = 24  # enough for the usual search of 20 trials
 _LOG2 = float(np.log(2))
 # On [−1/2, 1/2], 2^r = (a + r² + b·r) / (a + r² − b·r) within 5e-7, for these a and b. A fraction
 # is cheaper than a polynomial here, because the sigmoid divides anyway.
@@ -59,52 +58,6 @@ def _loss(t: Any, right: Any, wrong: Any) -> Any:
     return fma(series, u, larger(t * -_LOG2, 0.0))
 
 
-@inlined
-def _begin(given: Any, first: int, group: int, unit: float, w: Any, sums: Any) -> int:
-    """Take a group's weights, and clear its sums: P for each model, and then two more for each.
-
-    Returns where the latter start.
-    """
-    for j in range(len(given)):
-        own = given[j, first:]
-        for b in range(group):
-            w[b, j] = own[b] * unit
-    extra = (group + group % 2) * len(given) * PARTIALS
-    for at in range(0, extra + 2 * group * PARTIALS, WIDTH):
-        store(sums, at, fill(0.0))
-    return extra
-
-
-@inlined
-def _forward(tiles: Any, at: int, w: Any, group: int, dots: Any, kept: Any, place: int) -> None:
-    """Put each model's products with the rows of the tile that starts `at` into `dots`."""
-    # Models go in pairs, which halves the loads of x. An odd one out is paired with a slot whose
-    # result is never read.
-    for b in range(0, group, 2):
-        # The tiles and `kept` outgrow the cache, and the processor does not see in time what is
-        # wanted next.
-        if len(kept):
-            prefetch(kept, place + (b + 2 * GROUP) * WIDTH)
-            prefetch(kept, place + (b + 1 + 2 * GROUP) * WIDTH)
-        t = u = fill(0.0)
-        for j in range(w.shape[1]):
-            x = load(tiles, at + j * WIDTH)
-            t, u = fma(x, w[b, j], t), fma(x, w[b + 1, j], u)
-        store(dots, b * WIDTH, t)
-        store(dots, (b + 1) * WIDTH, u)
-
-
-@inlined
-def _backward(tiles: Any, at: int, size: int, group: int, dots: Any, sums: Any) -> None:
-    """Add those rows to each model's `sums`, with its `dots` as their factors."""
-    for b in range(0, group, 2):
-        t, u = load(dots, b * WIDTH), load(dots, (b + 1) * WIDTH)
-        for j in range(size):
-            x = load(tiles, at + j * WIDTH)
-            add_dot(sums, (b * size + j) * PARTIALS, t, x)
-            add_dot(sums, ((b + 1) * size + j) * PARTIALS, u, x)
-
-
 @compiled
 def derivatives(
     what: int, tiles: Any, starts: Any, counts: Any, given: Any, kept: Any, rows: Any, scratch: Any
@@ -129,11 +82,11 @@ def derivatives(
         share = 1 / counts[s, e]
         for first in range(s * trials, (s + 1) * trials, GROUP):
             group = min(GROUP, (s + 1) * trials - first)
-            extra = _begin(given[e % len(given)], first, group, unit, w, sums)
+            extra = begin(given[e % len(given)], first, group, unit, w, sums)
             # Three short loops, not one long one, so that the processor overlaps models.
             for tile in range(starts[block], starts[block + 1]):
                 at = tile * stride
-                _forward(tiles, at, w, group, dots, kept, place)
+                forward(tiles, at, w, group, dots, kept, place)
                 for b in range(group):
                     prefetch(tiles, at + stride + b * WIDTH)
                     t = load(dots, b * WIDTH)
@@ -158,7 +111,7 @@ def derivatives(
                     else:
                         store(dots, b * WIDTH, load(rows, row) * u * fma(u - 1.0, t * _LOG2, 1.0))
                 place += group * WIDTH
-                _backward(tiles, at, size, group, dots, sums)
+                backward(tiles, at, size, group, dots, sums)
             for b in range(group):
                 for j in range(size):
                     out[e, j, first + b] = -share * add_up(sums, (b * size + j) * PARTIALS)
@@ -187,10 +140,10 @@ def dummy_gradient(
         share = 1 / counts[s, e]
         for first in range(s * trials, (s + 1) * trials, GROUP):
             group = min(GROUP, (s + 1) * trials - first)
-            extra = _begin(weights, first, group, 1 / _LOG2, w, sums)
+            extra = begin(weights, first, group, 1 / _LOG2, w, sums)
             for tile in range(starts[block + 1] - starts[block]):
                 at, own = (starts[block] + tile) * stride, 2 * tile * group * WIDTH
-                _forward(tiles, at, w, group, dots, kept[:0], 0)
+                forward(tiles, at, w, group, dots, kept[:0], 0)
                 signs = load(tiles, at + stride - WIDTH)
                 for b in range(group):
                     prefetch(tiles, at + stride + b * WIDTH)
@@ -214,7 +167,7 @@ def dummy_gradient(
                     prefetch(tiles, at + stride + b * WIDTH)
                     t = fma(t, k[b, 1], signs * k[b, 2])
                     store(dots, b * WIDTH, u * fma(u - 1.0, t, k[b, 0]))
-                _backward(tiles, at, size, group, dots, sums)
+                backward(tiles, at, size, group, dots, sums)
             for b in range(group):
                 for j in range(size):
                     out[j, first + b] -= share * add_up(sums, (b * size + j) * PARTIALS)
