@@ -38,6 +38,7 @@ def test_statistics_and_their_gradients(task, sizes, dim, trials, scale):
     slow = RowStatistics(Linear(), weights.double(), Rows.stack(exact, "cpu"))
     for name in NAMES:
         ours, theirs = getattr(fast, name), getattr(slow, name)
+        assert ours.is_contiguous() or name not in ("risk", "gradient")  # Methods may `view` them.
         mix = torch.randn(ours.shape)
         slopes = [
             stats.grad((mix * value).sum(), risk_weight=0.5)

@@ -21,6 +21,7 @@ from invlab.search import (
     summary,
     sweep,
 )
+from invlab.search.draws import Draws
 from invlab.search.pieces import cut
 from invlab.search.plans import plan
 
@@ -244,6 +245,13 @@ def test_methods_share_each_draw(monkeypatch):
     monkeypatch.setattr(Example3, "sample", counted)
     sweep("example3", ["erm", "oracle", "irmv1", "iga"], **SMALL)
     assert sorted(drawn) == [(0, False), (0, True), (1, False), (1, True)]
+
+
+def test_the_draws_that_are_kept_fit_their_room():
+    # Nearly all of such a draw is its rotation, of 160 kB.
+    problem, draws = Example3(samples=2, dim_spu=195, scrambled=True), Draws(room=500_000)
+    kept = [draws.sample(problem, seed) is draws.sample(problem, seed) for seed in range(4)]
+    assert kept == [True, True, False, False]
 
 
 def test_a_method_that_writes_into_its_rows_spoils_no_other():

@@ -37,7 +37,7 @@ class LogisticRisks(LinearRisks):
 
     def values(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         found = self._run(kernel.RISK, weights)
-        return found[:, -1], found[:, :-1]
+        return found[:, -1].contiguous(), found[:, :-1].contiguous()
 
     def gradients(self, weights: Tensor) -> Tensor:
         return self._run(kernel.GRADIENT, weights)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from torch import Tensor
+
 from invlab.problems.benchmark import Benchmark, Splits
 
 
@@ -29,5 +31,6 @@ class Draws:
 
 def size(splits: Splits) -> int:
     """About how many bytes they take."""
-    parts = (splits.train, splits.validation, splits.test)
-    return sum(part.x.nbytes + 16 * len(part.x) for part in parts if part is not None)
+    parts = [vars(part) for part in (splits.train, splits.validation, splits.test) if part]
+    values = [splits.rotation, *(value for part in parts for value in part.values())]
+    return sum(v.nbytes for v in values if isinstance(v, Tensor) and not v.is_sparse)
