@@ -244,4 +244,6 @@ def _apply(matrices: Tensor, vectors: Tensor, dtype: torch.dtype | None = None) 
     sets, envs, size, _ = matrices.shape
     by_set = vectors.reshape(len(vectors), sets, -1).transpose(0, 1)
     products = torch.bmm(matrices.flatten(1, 2), by_set).transpose(0, 1)
-    return products.to(dtype=dtype, memory_format=torch.contiguous_format).reshape(envs, size, -1)
+    # Without `copy`, torch ignores the format unless the precision changes too.
+    ordered = products.to(dtype=dtype, copy=True, memory_format=torch.contiguous_format)
+    return ordered.view(envs, size, -1)
