@@ -14,7 +14,7 @@ def train(model, x, y, env, *, steps, warmup, lr, lam, l2=0.00110794568):
         weight = 1.0 if step < warmup else lam
         loss = l2 * sum(p.square().sum() for p in model.parameters())
         for images, labels in parts:
-            scale = torch.ones((), requires_grad=True)
+            scale = x.new_ones((), requires_grad=True)
             risk = F.binary_cross_entropy_with_logits(scale * model(images)[:, 0], labels)
             (slope,) = torch.autograd.grad(risk, scale, create_graph=True)
             loss = loss + (risk + weight * slope**2) / len(parts)

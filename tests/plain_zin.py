@@ -45,7 +45,7 @@ def train(
     """
     optimizer = torch.optim.Adam(model.parameters(), lr=lr)
     opponent = torch.optim.Adam(adversary, lr=0.001, maximize=True) if ascent else None
-    scale = torch.ones((), requires_grad=True)
+    scale = data.x.new_ones((), requires_grad=True)
     for step in range(steps):
         rows = slice(None) if batches is None else batches[step]
         losses = row_losses(data.task, scale * model(data.x[rows]), data.y[rows])

@@ -22,6 +22,12 @@ cases = given(
 quickly = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 
 
+@pytest.fixture(autouse=True)
+def _on_the_device(device):
+    with torch.device(device):
+        yield
+
+
 def example(task, n):
     torch.manual_seed(n)
     outputs = 3 if task == "multiclass" else 1
@@ -130,10 +136,10 @@ def test_group_dro_by_hand():
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_half_precision_loses_nothing_in_the_sums(dtype):
+def test_half_precision_loses_nothing_in_the_sums(dtype, device):
     _, scores, y = example("binary", 5000)
     scores, env = scores.to(dtype), torch.arange(5000) % 2
-    with torch.autocast("cpu"):
+    with torch.autocast(device):
         found = IF.risks(scores, y.bool(), env, "binary")
     assert_close(found, IF.risks(scores.double(), y, env, "binary").float(), atol=1e-4, rtol=0)
 

@@ -131,7 +131,7 @@ def group_dro_update(log_weights: Tensor, risks: Tensor, eta: Tensor | float) ->
     """
     if len(log_weights) != len(risks):
         raise ValueError("GroupDRO keeps a weight for each environment, so a batch needs them all.")
-    return torch.log_softmax(log_weights + eta * risks.detach(), dim=0)
+    return torch.log_softmax(log_weights.to(risks.device) + eta * risks.detach(), dim=0)
 
 
 def and_mask_backward(risks: Tensor, parameters: Iterable[Tensor], tau: float) -> None:

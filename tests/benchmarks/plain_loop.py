@@ -18,17 +18,17 @@ LOSSES = {
 def train(method, data, start, steps, *, net=None, lr, decay, **h):
     """The flat weights after each step."""
     net = net or nn.Linear(data.x.shape[1], data.outputs)
-    net, loss = net.to(data.x.dtype), LOSSES[data.task]
+    net, loss = net.to(data.x), LOSSES[data.task]
     params = list(net.parameters())
-    nn.utils.vector_to_parameters(start.to(data.x.dtype).clone(), params)
+    nn.utils.vector_to_parameters(start.to(data.x).clone(), params)
     plain = method in ("erm-descent", "and-mask-aubin")
     optimizer = (torch.optim.SGD if plain else torch.optim.Adam)(params, lr=lr, weight_decay=decay)
     envs = [(data.x[data.env == e], data.y[data.env == e]) for e in range(data.n_envs)]
     if method == "and-mask-per-example":
         envs = list(zip(data.x.split(1), data.y.split(1), strict=True))
-    scale = torch.ones((), dtype=data.x.dtype, requires_grad=True)
-    shift = torch.zeros(data.outputs, dtype=data.x.dtype, requires_grad=True)
-    q = torch.ones(len(envs))
+    scale = data.x.new_ones((), requires_grad=True)
+    shift = data.x.new_zeros(data.outputs, requires_grad=True)
+    q = torch.ones(len(envs), device=data.x.device)
     path = []
 
     def flat_gradient(risk, keep=False):

@@ -28,10 +28,10 @@ def test_a_diverging_trial_leaves_its_neighbours_alone(problem, model):
     assert torch.equal(wild.weights[:, ::2], calm.weights[:, ::2])
 
 
-def test_a_mini_batch_draws_evenly_from_every_environment():
+def test_a_mini_batch_draws_evenly_from_every_environment(device):
     env = (torch.arange(100) % 50 == 7).long()
     data = Dataset(torch.arange(100.0).unsqueeze(1), torch.arange(100.0), "regression", env)
-    rows = Batch([data], [0], model=Linear(), batch_size=40).draw()
+    rows = Batch([data], [0], model=Linear(), batch_size=40, device=device).draw()
     assert rows.counts.tolist() == [[20, 20]]
     assert set(rows.y[rows.env == 1].tolist()) == {7, 57}
     assert torch.equal(rows.x[..., 0], rows.y)
@@ -60,12 +60,12 @@ def test_a_weight_counts_as_repeated_rows(method):
     torch.testing.assert_close(fits[0].weights, fits[1].weights)
 
 
-def test_a_mini_batch_draws_rows_as_often_as_their_weights_say():
+def test_a_mini_batch_draws_rows_as_often_as_their_weights_say(device):
     rows = torch.arange(4000.0)
     data = Dataset(rows[:, None], rows, "regression", rows % 2, weight=1 + 8 * (rows < 400))
-    drawn = Batch([data], [0], model=Linear(), batch_size=3000).draw()
+    drawn = Batch([data], [0], model=Linear(), batch_size=3000, device=device).draw()
     assert drawn.counts.tolist() == [[1500, 1500]]
-    assert (drawn.y < 400).float().mean() == pytest.approx(0.5, abs=0.03)
+    assert (drawn.y < 400).float().mean().item() == pytest.approx(0.5, abs=0.03)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,17 @@ def default_dtype(dtype):
         torch.set_default_dtype(torch.float32)
 
 
+@contextmanager
+def coarse_products():
+    torch.set_float32_matmul_precision("medium")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
 SETTINGS = {
+    "coarse": coarse_products,
     "double": lambda: default_dtype(torch.float64),
     "half": lambda: default_dtype(torch.bfloat16),
     "no_grad": torch.no_grad,
@@ -42,6 +52,7 @@ def state():
         torch.is_grad_enabled(),
         torch.is_inference_mode_enabled(),
         torch.is_autocast_enabled("cpu"),
+        torch.get_float32_matmul_precision(),
         torch.get_rng_state().tolist(),
         bool(torch.tensor(1e-30, dtype=torch.float32) * 1e-10 > 0),
     )

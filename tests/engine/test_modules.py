@@ -34,15 +34,15 @@ class Recurrent(nn.Module):
         return self.head(self.memory(self.frozen(x.view(len(x), 2, 16)))[0][:, -1])
 
 
-def plain(module, lr, steps=8):
-    module = copy.deepcopy(module).train()
+def plain(module, lr, steps, device):
+    module = copy.deepcopy(module).to(device).train()
     optimizer = torch.optim.Adam(module.parameters(), lr=lr)
     torch.manual_seed(0)
     for _ in range(steps):
         optimizer.zero_grad()
-        F.cross_entropy(module(DATA.x), DATA.y.long()).backward()
+        F.cross_entropy(module(DATA.x.to(device)), DATA.y.long().to(device)).backward()
         optimizer.step()
-    return module.eval()
+    return module.cpu().eval()
 
 
 @pytest.mark.parametrize("rates", [[0.01], [0.01, 0.03]])
@@ -55,14 +55,15 @@ def plain(module, lr, steps=8):
         Recurrent,
     ],
 )
-def test_an_instance_trains_as_in_a_plain_loop_and_is_left_alone(make, rates):
+def test_an_instance_trains_as_in_a_plain_loop_and_is_left_alone(make, rates, device):
     torch.manual_seed(1)
     module = make()
     before = copy.deepcopy(module.state_dict())
     fit = ERM(lr=rates).fit(DATA, steps=8, model=module, record=[3])
     assert_close(module.state_dict(), before)
     for index, lr in enumerate(rates):
-        for found, expected in ((fit, plain(module, lr)), (fit.history[3], plain(module, lr, 3))):
+        for found, steps in ((fit, 8), (fit.history[3], 3)):
+            expected = plain(module, lr, steps, device)
             assert_close(
                 found.to_module(index).state_dict(), expected.state_dict(), atol=1e-4, rtol=0
             )

@@ -213,8 +213,8 @@ def test_the_irm_convention_weighs_zins_penalty_as_it_does_irms():
 
     class Told(GradientZIN):
         def train(self, batch, steps, record):
-            unused = torch.zeros(1, 1, requires_grad=True)
-            gradient = self.contest(batch, lambda rows: true + 0 * unused, unused, freeze=True)
+            unused, told = batch.rows.x.new_zeros(1, 1, requires_grad=True), true.to(batch.device)
+            gradient = self.contest(batch, lambda rows: told + 0 * unused, unused, freeze=True)
             return self.anneal(batch, gradient, steps, record)
 
     zin, irm = (m(convention="irm", **SETTINGS).fit(data, steps=STEPS) for m in (Told, IRM))

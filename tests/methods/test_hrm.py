@@ -24,8 +24,9 @@ def test_it_drops_the_biased_feature_and_beats_erm_under_shift():
     assert (fit.error(test) < 0.85 * ERM().fit(data, steps=400).error(test)).all()
 
 
-def test_an_mlp_cannot_see_a_dropped_feature(monkeypatch):
-    monkeypatch.setattr(hrm, "gates", lambda *_: torch.tensor([[0.9], [0.1]]).repeat(5, 1))
+def test_an_mlp_cannot_see_a_dropped_feature(monkeypatch, device):
+    chances = torch.tensor([[0.9], [0.1]], device=device).repeat(5, 1)
+    monkeypatch.setattr(hrm, "gates", lambda *_: chances)
     data = selection_bias(samples=(100, 20))
     data = replace(data, y=(data.y > 0).float(), task="binary")
     fit = HRM(rounds=1, decay=0.01).fit(data, steps=5, model=MLP((4,)))

@@ -18,6 +18,7 @@ from invlab.engine.predictor import Predictor
 from invlab.engine.row_statistics import RowStatistics
 from invlab.engine.rows import Rows
 from invlab.engine.statistics import Statistics
+from invlab.engine.tiled import TiledRisks
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,12 +197,13 @@ class Batch:
     def _risks(self) -> LinearRisks | None:
         rows = self.rows
         _, n, dim = rows.x.shape
-        fast = rows.x.is_cpu and rows.x.dtype == torch.float32
         whole = self.batch_size is None and rows.weight is None
-        if not (whole and has_closed_form(self.model, rows.task, n // rows.n_envs, dim, fast)):
+        if not (whole and has_closed_form(self.model, rows.task, n // rows.n_envs, dim)):
             return None
         if rows.task == "regression":
             return SquaredRisks(rows)
+        if not rows.x.is_cpu or rows.x.dtype != torch.float32:
+            return TiledRisks(rows)
         # Imported here, so that only this path waits for Numba.
         from invlab.engine.logistic import LogisticRisks
 

@@ -14,6 +14,8 @@ from invlab.functional import Task
 class Dataset:
     """Rows to learn from. Tensors keep their precision, and arrays become single-precision tensors.
 
+    All are held on the device of `x`.
+
     Args:
         x: Features (n, d), or images (n, ...).
         y: Targets (n,), with classes numbered from 0.
@@ -39,7 +41,8 @@ class Dataset:
         for name, ndim in (("x", 2), ("y", 1), ("env", 1), ("z", 2), ("weight", 1)):
             if getattr(self, name) is None:
                 continue
-            object.__setattr__(self, name, value := as_tensor(getattr(self, name), name))
+            value = as_tensor(getattr(self, name), name)
+            object.__setattr__(self, name, value if name == "x" else value.to(self.x.device))
             shaped = value.ndim >= ndim if name == "x" else value.ndim == ndim
             if not shaped or len(value) != len(self.x):
                 raise ValueError(

@@ -24,11 +24,10 @@ from invlab.functional import Task
 _DIRECT = {"weights", "variance"}
 
 
-def has_closed_form(model: Model, task: Task, samples: int, dim: int, compiled: bool) -> bool:
-    """Whether this file serves for `samples` rows an environment, given the `compiled` kernel."""
+def has_closed_form(model: Model, task: Task, samples: int, dim: int) -> bool:
+    """Whether this file serves for `samples` rows an environment."""
     # With more features than rows, a d × d matrix for each environment would outgrow the data.
-    tall = isinstance(model, Linear) and dim <= max(NARROW, samples)
-    return tall and (task == "regression" or (task == "binary" and compiled))
+    return isinstance(model, Linear) and dim <= max(NARROW, samples) and task != "multiclass"
 
 
 class LinearRisks(ABC):
@@ -68,6 +67,15 @@ class LinearRisks(ABC):
             for x, y, env in zip(rows.x, rows.y, rows.env, strict=True)
             for index in env.argsort(stable=True).split(env.bincount().tolist())
         ]
+
+    def tiles(self, width: int) -> tuple[Tensor, list[int]]:
+        """The blocks' rows times their labels' signs, (tiles, P, width), and each block's tiles.
+
+        A block's last tile is padded with zeros.
+        """
+        signed = (x * (2 * y - 1).unsqueeze(1) for x, y in self.blocks())
+        packed = [F.pad(x, (0, 0, 0, -len(x) % width)).unflatten(0, (-1, width)) for x in signed]
+        return torch.cat(packed).mT.contiguous(), [*map(len, packed)]
 
     def stack(self, matrices: list[Tensor]) -> Tensor:
         """One matrix for each block, as (S, E, ...)."""

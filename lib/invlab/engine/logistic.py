@@ -1,4 +1,4 @@
-"""The closed forms for two classes: packing the rows, and calling the compiled kernel on them."""
+"""The closed forms for two classes, from the compiled kernel."""
 
 from functools import cached_property
 
@@ -21,16 +21,10 @@ class LogisticRisks(LinearRisks):
 
     def __init__(self, rows: Rows) -> None:
         super().__init__(rows)
-        packed = [
-            F.pad(x * (2 * y - 1).unsqueeze(1), (0, 0, 0, -len(x) % WIDTH))
-            .unflatten(0, (-1, WIDTH))
-            .mT
-            for x, y in self.blocks()
-        ]
-        tiles, starts = torch.cat(packed).contiguous(), np.cumsum([0, *map(len, packed)])
-        self._rows = (tiles.numpy(), starts, rows.counts.numpy())
+        tiles, lengths = self.tiles(WIDTH)
+        self._rows = (tiles.numpy(), np.cumsum([0, *lengths]), rows.counts.numpy())
         self._scratch = _aligned(GROUP * (WIDTH + (tiles.shape[1] + 2) * PARTIALS))
-        self._longest = WIDTH * max(map(len, packed))
+        self._longest = WIDTH * max(lengths)
         # Empty until a Hessian is asked for, so that other methods do not pay for filling it.
         self._kept = _aligned(0)
         self._kept_at = b""

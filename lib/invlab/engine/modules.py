@@ -10,7 +10,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from invlab.engine.isolation import isolated
+from invlab.engine.isolation import isolated, rewinder, seeded
 from invlab.engine.models import MLP, Linear, Model
 
 # Rows times weights, up to which copies run side by side under `torch.vmap`.
@@ -60,9 +60,9 @@ class Module:
     def _made(self, dim: int, outputs: int, seed: int) -> nn.Module:
         if isinstance(self.build, nn.Module):
             return copy.deepcopy(self.build)
-        torch.default_generator.manual_seed(seed)
         try:
-            module = self.build(dim, outputs)
+            with seeded(seed):
+                module = self.build(dim, outputs)
         except TypeError as error:
             raise ValueError(f"{_ADVICE} Calling it gave: {error}") from error
         if not isinstance(module, nn.Module):
@@ -137,9 +137,9 @@ class Copies:
         own = {
             k: [b.data for b in v] if k in self.buffers else v.unbind() for k, v in named.items()
         }
-        each, random = [], torch.get_rng_state()
+        each, rewind = [], rewinder()
         for b in range(weights.shape[1]):
-            torch.set_rng_state(random)  # The same dropout for all, as side by side.
+            rewind()  # The same dropout for all, as side by side.
             each.append(forward({k: v[b] for k, v in own.items()}, x[b * sets // weights.shape[1]]))
         return [torch.stack(parts) for parts in zip(*each, strict=True)]
 

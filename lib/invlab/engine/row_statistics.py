@@ -139,7 +139,7 @@ class RowStatistics(Statistics):
             influence = self.rows.compact_influence.unsqueeze(1)
         else:
             influence = self._shares.detach().mean(1).unflatten(0, (sets, -1))
-        scale = torch.as_tensor(risk_weight).to(influence).expand(models).reshape(sets, -1, 1)
+        scale = influence.new_ones(models).mul_(risk_weight).view(sets, -1, 1)
         roots = [self.scores]
         seeds = [self.slopes.detach() * (scale * influence).flatten(0, 1).unsqueeze(1)]
         if penalty is not None and penalty.requires_grad:

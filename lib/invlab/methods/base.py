@@ -19,7 +19,7 @@ from invlab.engine import (
     Statistics,
     Task,
 )
-from invlab.engine.isolation import isolated
+from invlab.engine.isolation import isolated, seeded
 from invlab.engine.modules import as_model
 from invlab.methods.checks import check_direction
 from invlab.methods.hyper import Hyper, hyper, is_open
@@ -183,11 +183,11 @@ class Method:
         trials = max(map(len, values.values()))
         batch = Batch(data, seeds, model=model, trials=trials, batch_size=batch_size, device=device)
         if type(self).train is Method.train and not self.__module__.startswith("invlab."):
-            pair = Batch([data[0].thinned(64)], [0], model=model, trials=2)
+            pair = Batch([data[0].thinned(64)], [0], model=model, trials=2, device=device)
             check_direction(self.name, self._per_model(values, pair).direction, pair)
-        # For dropout, and for a method that draws random numbers of its own.
-        torch.default_generator.manual_seed(seeds[0])
-        return self._per_model(values, batch).train(batch, steps, record)
+        method = self._per_model(values, batch)
+        with seeded(seeds[0]):  # For dropout, and for a method that draws numbers of its own.
+            return method.train(batch, steps, record)
 
     def check(self, data: Dataset, model: Model) -> None:
         """Raise the error that `fit` would raise, without training.

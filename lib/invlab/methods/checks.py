@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from invlab.engine import Batch, Statistics
+from invlab.engine.isolation import seeded
 
 
 def check_direction(name: str, direction: Callable[[Statistics], Tensor], pair: Batch) -> None:
@@ -16,11 +17,14 @@ def check_direction(name: str, direction: Callable[[Statistics], Tensor], pair: 
         weights[:, 1] += offset
         stats = pair.statistics(weights)
         stats.progress, stats.memory = 0.99, {}
-        torch.default_generator.manual_seed(0)
-        if (step := direction(stats)).shape != weights.shape:
+        with seeded(0):
+            step = direction(stats)
+        if step.shape != weights.shape:
             raise ValueError(f"The direction of {name} needs the shape of stats.weights.")
         found.append(step[:, 0].nan_to_num())
-    if torch.equal(found[0], found[1]) and not torch.equal(found[0], found[2]):
+    # A GPU may add in another order each time.
+    moved = (found[0] - found[2]).abs().max() > 1e-6 * found[0].abs().max()
+    if torch.equal(found[0], found[1]) and moved:
         raise ValueError(
             f"{name} mixes the models that train side by side. Name the axis in every "
             "reduction, as in .mean(0), and leave the last axis alone."

@@ -115,7 +115,7 @@ class Job:
         if self._closed_form:
             # A d × d matrix for each environment, and the kernel's padding of its rows.
             per_seed += envs * weights * (32 * weights + 768)
-            per_model += 2 * rows * (self.shape.task == "binary")
+            per_model += (2 if self.device == "cpu" else 6) * rows * (self.shape.task == "binary")
         else:
             per_model += rows * (12 + 6 * envs) * (1 + weights // (dim + 1))
         return seeds * per_seed + 4 * models * per_model
@@ -144,6 +144,5 @@ class Job:
 
     @property
     def _closed_form(self) -> bool:
-        shape, compiled = self.shape, self.device == "cpu"
-        samples = shape.rows // shape.n_envs
-        return has_closed_form(self.model, shape.task, samples, shape.dim, compiled)
+        shape = self.shape
+        return has_closed_form(self.model, shape.task, shape.rows // shape.n_envs, shape.dim)

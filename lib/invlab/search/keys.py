@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
 
+import torch
 from torch import Tensor
 
 from invlab.cache import digest, library_digest
@@ -61,7 +62,8 @@ def _learner(job: Job) -> str:
         return digest(settings, repr((job.method, job.model)))
     # To notice an edit between an interruption and the next run. A short fit shows what the code
     # takes from files, and makes it import all that it needs.
-    fit = job.method.fit(job.sample(0).train, steps=10, model=job.model)
+    device = job.device if torch.cuda.is_available() else "cpu"  # Only a cluster may have GPUs.
+    fit = job.method.fit(job.sample(0).train, steps=10, model=job.model, device=device)
     code = user_code.fingerprint(job.method, job.model, type(job.problem))
     return digest(settings, _bytes(fit.weights), code)
 

@@ -81,7 +81,13 @@ class Piece:
         job, seeds = self.job, [seed for _, seed in self.draws]
         train = [data.pooled() for data in train] if job.pooled else train
         options: dict[str, Any] = {"steps": job.steps, "model": job.model, "device": job.device}
-        return self.method.fit(train, seed=seeds, record=record, **options)
+        try:
+            return self.method.fit(train, seed=seeds, record=record, **options)
+        except torch.OutOfMemoryError as error:
+            raise ValueError(
+                f"The GPU has too little free memory for {job.labels[1]} on {job.labels[0]}. End "
+                "other programs on it, or ask for fewer samples or a smaller model."
+            ) from error
 
     def _measures(self, fit: Predictor, s: int, splits: Splits) -> pd.DataFrame:
         problem, own = self.draws[s][0].problem, fit.on(s)
