@@ -105,10 +105,11 @@ def test_a_network_that_keeps_every_feature_is_trained_as_far_as_a_long_run_of_e
     houses, _ = split_houses("code")
     x, y, year = (torch.tensor(v[::8]).float() for v in (houses.x, houses.y, houses.year))
     data, model = Dataset(x, y, "regression", z=year.unsqueeze(1)), MLP((32,))
-    fit = ZIN().fit(data, model=model)
+    # Rounding alone moves one seed's error by a tenth.
+    fit = ZIN().fit([data] * 5, model=model)
     assert fit.shifts[0].kept.all()
-    reference = ERM(lr=0.005, decay=1e-3).fit(data, steps=3000, model=model)
-    assert fit.error(data) < 1.05 * reference.error(data)
+    reference = ERM(lr=0.005, decay=1e-3).fit([data] * 5, steps=3000, model=model)
+    assert fit.error(data).mean() < 1.05 * reference.error(data).mean()
 
 
 @pytest.mark.parametrize(
